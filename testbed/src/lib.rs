@@ -1,1 +1,20 @@
+//! Real Apache Kafka and real clients for hopline's tests. Internal: not a public interface.
+//!
+//! [`Cluster`] starts brokers and owns them. [`Kafka`] is the address of a running cluster, with helpers
+//! for its clients. Those helpers panic on failure, as a test would.
 
+#[cfg(feature = "clients")]
+mod clients;
+mod cluster;
+mod java;
+mod kafka;
+mod process;
+mod wait;
+
+#[cfg(feature = "clients")]
+pub use clients::{PATIENCE, send};
+pub use cluster::{Cluster, ClusterOptions};
+pub use java::{KAFKA_VERSION, java, kafka_jars, target_dir, workspace_dir};
+pub use kafka::{Kafka, now_ms, unique};
+pub use process::{Process, output, require};
+pub use wait::wait_for;

@@ -1,1 +1,42 @@
-fn main() {}
+//! Chores for hopline's developers: `cargo xtask --help`.
+
+mod cargo;
+mod test;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(
+    name = "cargo xtask",
+    bin_name = "cargo xtask",
+    about = "Chores for hopline's developers"
+)]
+enum Chore {
+    /// Run every test, those against real Kafka included
+    Test(test::Options),
+    /// Keep a cluster up until interrupted, and print the variables that point the tests at it
+    Kafka {
+        #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=9))]
+        brokers: u8,
+    },
+}
+
+fn main() -> Result<()> {
+    match Chore::parse() {
+        Chore::Test(options) => test::run(&options),
+        Chore::Kafka { brokers } => keep_cluster(brokers.into()),
+    }
+}
+
+fn keep_cluster(brokers: usize) -> Result<()> {
+    let mut cluster = testbed::Cluster::start(brokers)?;
+    for (name, value) in cluster.kafka().variables() {
+        println!("export {name}='{value}'");
+    }
+    eprintln!("ready; Ctrl-C stops the cluster and removes its data");
+    loop {
+        cluster.check_running()?;
+        std::thread::sleep(std::time::Duration::from_secs(1));
+    }
+}

@@ -1,0 +1,79 @@
+//! Kafka's jars, and the JVM that runs them.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::process::{output, require};
+
+pub const KAFKA_VERSION: &str = "4.4.0";
+
+/// The root of the checkout.
+pub fn workspace_dir() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("testbed lies inside the workspace")
+}
+
+/// Cargo's target directory.
+pub fn target_dir() -> PathBuf {
+    workspace_dir().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// The folder that holds the jars of the broker, its tools and the Java clients. Maven fetches them on first use.
+pub fn kafka_jars() -> Result<PathBuf> {
+    let cache = target_dir().join("testbed");
+    let jars = cache.join(format!("kafka-{KAFKA_VERSION}"));
+    fs::create_dir_all(&cache)?;
+    let lock = File::create(cache.join("download.lock"))?;
+    lock.lock()?;
+    if !jars.is_dir() {
+        // The folder gets its name only once it is complete.
+        let partial = tempfile::tempdir_in(&cache)?;
+        download(partial.path())?;
+        fs::rename(partial.keep(), &jars)?;
+    }
+    Ok(jars)
+}
+
+fn download(into: &Path) -> Result<()> {
+    require_java()?;
+    require("mvn", "maven", "maven")?;
+    eprintln!("fetching Apache Kafka {KAFKA_VERSION} with Maven (about 130 MB, once)");
+    output(
+        Command::new("mvn")
+            .args(["--batch-mode", "--quiet", "--strict-checksums", "--file"])
+            .arg(workspace_dir().join("testbed/pom.xml"))
+            .arg("org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies")
+            .arg(format!("-Dkafka.version={KAFKA_VERSION}"))
+            .arg(format!("-DoutputDirectory={}", into.display())),
+    )
+    .context("cannot fetch Kafka; check that Maven reaches Maven Central or the mirror in its settings.xml")?;
+    Ok(())
+}
+
+fn require_java() -> Result<()> {
+    require("java", "openjdk-17-jdk-headless", "openjdk")
+        .context("Kafka needs a JDK, version 17 or newer")
+}
+
+/// `java` with Kafka on its class path, tuned to start quickly. Add a class name or the path of a
+/// one-file program, and its arguments.
+pub fn java() -> Result<Command> {
+    require_java()?;
+    let mut command = Command::new("java");
+    command
+        .args([
+            "-Xmx512m",
+            "-XX:TieredStopAtLevel=1",
+            "-XX:+UseSerialGC",
+            "-XX:-UsePerfData",
+        ])
+        .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
+        .arg("-cp")
+        .arg(kafka_jars()?.join("*"))
+        .env("LC_ALL", "C.UTF-8");
+    Ok(command)
+}
