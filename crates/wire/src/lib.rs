@@ -1,1 +1,19 @@
+//! Kafka's bytes: record batches, their codecs, and request and response frames.
+//!
+//! Internal to hopline. Nothing here opens a socket or a file, and no input makes it panic or
+//! allocate beyond a stated limit.
 
+mod batch;
+mod builder;
+mod codec;
+mod error;
+mod frame;
+mod record;
+mod varint;
+
+pub use batch::{BATCH_BYTES_MAX, Batch, BatchHeader, Batches, Marker, batches};
+pub use builder::BatchBuilder;
+pub use codec::{Codec, DECOMPRESSED_BYTES_MAX, Scratch};
+pub use error::{BatchError, WireError};
+pub use frame::{FRAME_BYTES_MAX, decode_response, encode_request, frame_size, split_response};
+pub use record::{Headers, Record, Records};

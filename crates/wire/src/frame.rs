@@ -1,0 +1,74 @@
+//! A client's side of the framing: a four-byte size, a header, then the message.
+
+use bytes::{BufMut, Bytes, BytesMut};
+use kafka_protocol::messages::{RequestHeader, ResponseHeader};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+
+use crate::{BATCH_BYTES_MAX, WireError};
+
+/// The largest frame that is read or written: the largest batch, and room for what surrounds it.
+pub const FRAME_BYTES_MAX: usize = BATCH_BYTES_MAX + (16 << 20);
+
+/// A whole request frame, size included.
+pub fn encode_request<R: Request>(
+    request: &R,
+    version: i16,
+    correlation_id: i32,
+    client_id: &str,
+) -> Result<Bytes, WireError> {
+    let header = RequestHeader::default()
+        .with_request_api_key(R::KEY)
+        .with_request_api_version(version)
+        .with_correlation_id(correlation_id)
+        .with_client_id(Some(StrBytes::from_string(client_id.to_owned())));
+    let mut frame = BytesMut::new();
+    frame.put_u32(0);
+    header
+        .encode(&mut frame, R::header_version(version))
+        .and_then(|()| request.encode(&mut frame, version))
+        .map_err(|error| WireError::Encode {
+            key: R::KEY,
+            version,
+            reason: error.to_string(),
+        })?;
+    let size = checked_size(frame.len() as i64 - 4)? as u32;
+    frame[..4].copy_from_slice(&size.to_be_bytes());
+    Ok(frame.freeze())
+}
+
+/// How many bytes follow a frame's first four.
+pub fn frame_size(prefix: [u8; 4]) -> Result<usize, WireError> {
+    checked_size(i32::from_be_bytes(prefix).into())
+}
+
+fn checked_size(size: i64) -> Result<usize, WireError> {
+    match usize::try_from(size) {
+        Ok(size @ 4..=FRAME_BYTES_MAX) => Ok(size),
+        _ => Err(WireError::FrameSize(size)),
+    }
+}
+
+/// The correlation id and body of the answer to a request `R`. `frame` is what follows the size.
+pub fn split_response<R: Request>(
+    mut frame: Bytes,
+    version: i16,
+) -> Result<(i32, Bytes), WireError> {
+    let header: ResponseHeader = decode(&mut frame, R::Response::header_version(version))?;
+    Ok((header.correlation_id, frame))
+}
+
+/// Decodes the body of the answer to a request `R`, as in `decode_response::<FetchRequest>(..)`.
+pub fn decode_response<R: Request>(
+    mut body: Bytes,
+    version: i16,
+) -> Result<R::Response, WireError> {
+    decode(&mut body, version)
+}
+
+fn decode<M: Decodable>(bytes: &mut Bytes, version: i16) -> Result<M, WireError> {
+    M::decode(bytes, version).map_err(|error| WireError::Malformed {
+        message: "a response",
+        version,
+        reason: error.to_string(),
+    })
+}
