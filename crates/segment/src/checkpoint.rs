@@ -1,0 +1,55 @@
+//! `log-start-offset-checkpoint`, where a broker notes starts that lie inside a segment.
+//!
+//! Its lines are a version, a count, then `topic partition offset` for each entry.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use crate::Error;
+
+/// Enough for 200,000 partitions with the longest names.
+const FILE_BYTES_MAX: u64 = 64 << 20;
+
+pub(crate) type LogStarts = HashMap<(String, i32), i64>;
+
+/// Empty if `log_dir` has no such file.
+pub(crate) fn log_starts(log_dir: &Path) -> Result<LogStarts, Error> {
+    let path = log_dir.join("log-start-offset-checkpoint");
+    match File::open(&path).and_then(|file| io::read_to_string(file.take(FILE_BYTES_MAX))) {
+        Ok(text) => parse(&text).map_err(|line| Error::Checkpoint { path, line }),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(LogStarts::new()),
+        Err(cause) => Err(Error::Io { path, cause }),
+    }
+}
+
+/// The error is the number of the line at fault.
+fn parse(text: &str) -> Result<LogStarts, usize> {
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let mut lines = (1..).zip(lines).filter(|(_, line)| !line.is_empty());
+    match lines.next() {
+        None => return Ok(LogStarts::new()),
+        Some((_, "0")) => {}
+        Some((number, _)) => return Err(number),
+    }
+    let (count_line, count) = lines.next().unwrap_or((2, ""));
+    let starts: LogStarts = lines
+        .map(|(number, line)| entry(line).ok_or(number))
+        .collect::<Result<_, _>>()?;
+    if count.parse() == Ok(starts.len()) {
+        Ok(starts)
+    } else {
+        Err(count_line)
+    }
+}
+
+fn entry(line: &str) -> Option<((String, i32), i64)> {
+    let [topic, partition, offset] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    Some((
+        (topic.to_owned(), partition.parse().ok()?),
+        offset.parse().ok()?,
+    ))
+}
