@@ -1,7 +1,19 @@
-//! Trace headers for Kafka records, compatible with the Java isotope library.
+//! Trace headers for Kafka services on rdkafka, compatible with the Java isotope library.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | none | [`format`](mod@format): the headers over plain bytes, and [`Context`] |
+//! | `rdkafka` | `Tracer`, which stamps sends and marks consumes. It turns on no feature of rdkafka |
+//! | `metrics` | `Metrics`, for the application's prometheus-client registry. Implies `rdkafka` |
 
 #![warn(missing_docs)]
 
 pub mod format;
+#[cfg(feature = "rdkafka")]
+mod tracer;
 
 pub use format::{Context, TraceId};
+#[cfg(feature = "metrics")]
+pub use tracer::Metrics;
+#[cfg(feature = "rdkafka")]
+pub use tracer::{Incoming, Loss, MarkerProducer, Outgoing, Tracer, TracerBuilder};

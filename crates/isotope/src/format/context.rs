@@ -105,6 +105,18 @@ impl Context {
         }
     }
 
+    /// The same context, with its links only counted.
+    #[cfg(feature = "rdkafka")]
+    pub(crate) fn without_links(&self) -> Context {
+        let mut context = self.clone();
+        if let State::Traced(trace) = &mut context.0 {
+            let trace = Arc::make_mut(trace);
+            let links = std::mem::take(&mut trace.links).len() as u32;
+            trace.links_omitted = trace.links_omitted.saturating_add(links);
+        }
+        context
+    }
+
     pub(crate) fn trace(&self) -> Option<&Trace> {
         match &self.0 {
             State::Traced(trace) => Some(trace),

@@ -30,6 +30,8 @@ mod reading;
 mod text;
 
 pub use context::Context;
+#[cfg(feature = "metrics")]
+pub(crate) use context::Trace;
 pub use fault::{Fault, Faults};
 pub use headers::{Header, STAMP_HEADERS, TraceHeaders};
 pub use id::{ParseTraceIdError, TraceId};
