@@ -1,0 +1,158 @@
+//! What can go wrong with one request, and how long it is worth trying again.
+
+use std::io;
+use std::time::Duration;
+
+use hopline_wire::WireError;
+use kafka_protocol::ResponseError;
+use tokio::time::Instant;
+
+use crate::Address;
+
+/// Long enough for a cluster to notice that a broker has died, and to move its partitions.
+pub const FAILOVER_TIME: Duration = Duration::from_secs(30);
+/// Long enough for news of a topic or an election to reach every broker.
+const PROPAGATION_TIME: Duration = Duration::from_secs(3);
+const BACKOFF_MIN: Duration = Duration::from_millis(25);
+const BACKOFF_MAX: Duration = Duration::from_secs(1);
+
+/// Why a request to a broker failed, in whole or for one partition or group.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Fault {
+    #[error("the host name in {0} cannot be resolved; check its spelling")]
+    Unresolved(Address),
+    #[error("{0} refused the connection; check the port, and that the broker is running")]
+    Refused(Address),
+    #[error("{0} does not accept a connection in time; check the address, and any firewall or VPN")]
+    Unreachable(Address),
+    #[error("{0} accepted the connection but does not answer; check that it is a Kafka listener")]
+    Silent(Address),
+    #[error("{0} answered with TLS, and hopline speaks only plaintext; use a plaintext listener")]
+    TlsExpected(Address),
+    #[error("{0} answered, but not as Kafka does; check the port")]
+    NotKafka(Address),
+    #[error(
+        "{0} closed the connection without an answer; it may expect TLS, not be Kafka, \
+         or forward to a broker that is down"
+    )]
+    HungUp(Address),
+    #[error(
+        "{0} is Kafka, but hung up on the first request, as a listener that needs a SASL login \
+         does; use a PLAINTEXT listener"
+    )]
+    LoginExpected(Address),
+    #[error("{0} is a Kafka controller; give the address of a broker's listener")]
+    Controller(Address),
+    #[error("{0} knows of no broker yet; try again once the cluster has started")]
+    Starting(Address),
+    #[error("the connection to {0} failed: {1}")]
+    Io(Address, String),
+    #[error("{0} is too old or too new: it offers no version of {1} that hopline speaks")]
+    Unsupported(Address, String),
+    #[error("cannot talk to {0}: {1}")]
+    Wire(Address, WireError),
+    /// A broker has failed for so long that it is not tried for a while.
+    #[error("broker {0} cannot be reached at its advertised address: {1}")]
+    Down(i32, Box<Fault>),
+    #[error("a partition of __consumer_offsets has no leader; bring its brokers back")]
+    NoCoordinator,
+    #[error("the broker gave no answer about it")]
+    Unanswered,
+    #[error(
+        "its leader no longer has these offsets; the log was truncated or recreated, so run again"
+    )]
+    Truncated,
+    #[error("{}", explain(*.0))]
+    Kafka(ResponseError),
+}
+
+impl Fault {
+    pub(crate) fn check(error_code: i16) -> Result<(), Self> {
+        ResponseError::try_from_code(error_code).map_or(Ok(()), |error| Err(Self::Kafka(error)))
+    }
+
+    pub(crate) fn io(address: &Address, error: &io::Error) -> Self {
+        use io::ErrorKind::*;
+        let address = address.clone();
+        match error.kind() {
+            ConnectionRefused => Self::Refused(address),
+            UnexpectedEof | ConnectionReset | ConnectionAborted | BrokenPipe => {
+                Self::HungUp(address)
+            }
+            _ => Self::Io(address, error.to_string()),
+        }
+    }
+
+    /// How long after it first appeared this may still clear by itself.
+    fn patience(&self) -> Duration {
+        use ResponseError::{LeaderNotAvailable, UnknownTopicOrPartition};
+        match self {
+            Self::Kafka(UnknownTopicOrPartition | LeaderNotAvailable) => PROPAGATION_TIME,
+            Self::NoCoordinator => PROPAGATION_TIME,
+            Self::Kafka(error) if !error.is_retriable() => Duration::ZERO,
+            Self::Unsupported(..) | Self::Wire(..) | Self::Down(..) => Duration::ZERO,
+            _ => FAILOVER_TIME,
+        }
+    }
+}
+
+fn explain(error: ResponseError) -> String {
+    use ResponseError::*;
+    let known = match error {
+        TopicAuthorizationFailed => "access is denied; grant Read and Describe on the topic",
+        GroupAuthorizationFailed => "access is denied; grant Describe on the group",
+        UnknownTopicOrPartition => "it does not exist; check the name",
+        LeaderNotAvailable => "it has no leader; bring a broker with one of its replicas back",
+        _ => return format!("the broker answered {error} (error {})", error.code()),
+    };
+    known.to_owned()
+}
+
+/// The backoff of one operation that keeps failing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Retry {
+    since: Option<Instant>,
+    pause: Duration,
+}
+
+impl Retry {
+    /// How long to pause before the next attempt, or `None` to give up.
+    pub fn after(&mut self, fault: &Fault, now: Instant) -> Option<Duration> {
+        let since = *self.since.get_or_insert(now);
+        self.pause = (self.pause * 2).clamp(BACKOFF_MIN, BACKOFF_MAX);
+        (now - since < fault.patience()).then_some(self.pause)
+    }
+
+    /// Pauses if any of `faults` is worth another attempt, and says whether one is.
+    pub async fn pause<'a>(&mut self, faults: impl IntoIterator<Item = &'a Fault>) -> bool {
+        let most_hopeful = faults.into_iter().max_by_key(|fault| fault.patience());
+        match most_hopeful.and_then(|fault| self.after(fault, Instant::now())) {
+            Some(pause) => {
+                tokio::time::sleep(pause).await;
+                true
+            }
+            None => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backoff_grows_and_ends_by_the_kind_of_fault() {
+        let start = Instant::now();
+        let mut retry = Retry::default();
+        let mut after = |error, seconds| {
+            let pause = retry.after(&Fault::Kafka(error), start + Duration::from_secs(seconds));
+            pause.map(|pause| pause.as_millis())
+        };
+        assert_eq!(after(ResponseError::NotLeaderOrFollower, 0), Some(25));
+        assert_eq!(after(ResponseError::NotLeaderOrFollower, 29), Some(50));
+        assert_eq!(after(ResponseError::NotLeaderOrFollower, 30), None);
+        assert_eq!(after(ResponseError::LeaderNotAvailable, 3), None);
+        assert_eq!(after(ResponseError::TopicAuthorizationFailed, 0), None);
+    }
+}

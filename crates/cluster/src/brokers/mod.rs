@@ -1,0 +1,109 @@
+//! A raw client of a cluster. Its requests grow with the number of brokers, not of topics or groups.
+
+mod connection;
+mod dial;
+mod fault;
+mod fetch;
+mod groups;
+mod leaders;
+mod link;
+mod metadata;
+mod plan;
+mod pump;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod transactions;
+
+use std::sync::atomic::AtomicI32;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
+use tokio::time::{Instant, timeout_at};
+
+pub use fault::Fault;
+
+use crate::{Address, Error, Settings};
+use connection::{Call, Connection};
+use link::DIAL_TIME_MAX;
+use metadata::View;
+
+/// The brokers of one cluster, and what is known of who leads what.
+pub struct Brokers {
+    view: Mutex<View>,
+    /// The node to ask first for metadata. Staying with one keeps the view from going back in time.
+    informant: AtomicI32,
+}
+
+impl Brokers {
+    /// Takes at most twice [`DIAL_TIME_MAX`]: once for any address given, once for any advertised.
+    pub(crate) async fn connect(settings: &Settings) -> Result<Self, Error> {
+        let attempts = settings.bootstrap().iter().map(bootstrap);
+        let (address, metadata) = first_success(attempts).await.map_err(Error::Bootstrap)?;
+        let mut view = View::default();
+        view.update(&metadata);
+
+        // Dialling goes on for the slower ones, so that an outage is timed from here.
+        let attempts = view.links().into_iter().map(|(node, link)| {
+            let dialling = tokio::spawn(async move { link.connection().await.map(|_| node) });
+            async { dialling.await.unwrap_or(Err(Fault::Unanswered)) }
+        });
+        let reached = first_success(attempts).await;
+        let informant = reached.map_err(|faults| Error::Advertised {
+            bootstrap: address.to_string(),
+            faults,
+        })?;
+        Ok(Self {
+            view: Mutex::new(view),
+            informant: informant.into(),
+        })
+    }
+
+    fn view(&self) -> MutexGuard<'_, View> {
+        self.view.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn connection(&self, node: i32) -> Result<Arc<Connection>, Fault> {
+        let link = self.view().link(node);
+        let link = link.ok_or(Fault::Kafka(ResponseError::LeaderNotAvailable))?;
+        link.connection().await
+    }
+
+    async fn call<R: Call>(&self, node: i32, request: &R) -> Result<R::Response, Fault> {
+        self.connection(node).await?.call(request).await
+    }
+}
+
+async fn bootstrap(address: &Address) -> Result<(&Address, MetadataResponse), Fault> {
+    let deadline = Instant::now() + DIAL_TIME_MAX;
+    let connection = dial::dial(address, deadline).await?;
+    if connection.is_controller() {
+        return Err(Fault::Controller(address.clone()));
+    }
+    let request: MetadataRequest = metadata::request(Some(&[]));
+    match timeout_at(deadline, connection.call(&request)).await {
+        Err(_) => Err(Fault::Silent(address.clone())),
+        Ok(Err(Fault::HungUp(_))) => Err(Fault::LoginExpected(address.clone())),
+        Ok(Err(fault)) => Err(fault),
+        Ok(Ok(answer)) if answer.brokers.is_empty() => Err(Fault::Starting(address.clone())),
+        Ok(Ok(answer)) => Ok((address, answer)),
+    }
+}
+
+/// Runs all attempts at once, until one succeeds or all have failed.
+async fn first_success<T>(
+    attempts: impl Iterator<Item = impl Future<Output = Result<T, Fault>>>,
+) -> Result<T, Vec<Fault>> {
+    let mut attempts: FuturesUnordered<_> = attempts.collect();
+    let mut faults = Vec::new();
+    while let Some(result) = attempts.next().await {
+        match result {
+            Ok(value) => return Ok(value),
+            Err(fault) => faults.push(fault),
+        }
+    }
+    Err(faults)
+}
