@@ -1,10 +1,13 @@
 //! A client's side of the framing: a four-byte size, a header, then the message.
 
+use std::any::type_name;
+
 use bytes::{BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 
-use crate::{BATCH_BYTES_MAX, WireError};
+use crate::schema::{self, Key};
+use crate::{BATCH_BYTES_MAX, WireError, walk};
 
 /// The largest frame that is read or written: the largest batch, and room for what surrounds it.
 pub const FRAME_BYTES_MAX: usize = BATCH_BYTES_MAX + (16 << 20);
@@ -53,21 +56,32 @@ pub fn split_response<R: Request>(
     mut frame: Bytes,
     version: i16,
 ) -> Result<(i32, Bytes), WireError> {
-    let header: ResponseHeader = decode(&mut frame, R::Response::header_version(version))?;
+    let header: ResponseHeader = decode(
+        Key::ResponseHeader,
+        &mut frame,
+        R::Response::header_version(version),
+    )?;
     Ok((header.correlation_id, frame))
 }
 
 /// Decodes the body of the answer to a request `R`, as in `decode_response::<FetchRequest>(..)`.
+///
+/// Every count in it is checked first, so a false one is an error, and takes no memory.
 pub fn decode_response<R: Request>(
     mut body: Bytes,
     version: i16,
 ) -> Result<R::Response, WireError> {
-    decode(&mut body, version)
+    decode(Key::Response(R::KEY), &mut body, version)
 }
 
-fn decode<M: Decodable>(bytes: &mut Bytes, version: i16) -> Result<M, WireError> {
-    M::decode(bytes, version).map_err(|error| WireError::Malformed {
-        message: "a response",
+fn decode<M: Decodable>(key: Key, bytes: &mut Bytes, version: i16) -> Result<M, WireError> {
+    let schema = schema::message(key).ok_or(WireError::Version {
+        message: type_name::<M>(),
+        version,
+    })?;
+    let size = walk::check(schema, version, bytes)?;
+    M::decode(&mut bytes.split_to(size), version).map_err(|error| WireError::Malformed {
+        message: schema.name,
         version,
         reason: error.to_string(),
     })

@@ -9,7 +9,11 @@ mod codec;
 mod error;
 mod frame;
 mod record;
+mod schema;
+#[cfg(test)]
+mod tests;
 mod varint;
+mod walk;
 
 pub use batch::{BATCH_BYTES_MAX, Batch, BatchHeader, Batches, Marker, batches};
 pub use builder::BatchBuilder;
@@ -17,3 +21,4 @@ pub use codec::{Codec, DECOMPRESSED_BYTES_MAX, Scratch};
 pub use error::{BatchError, WireError};
 pub use frame::{FRAME_BYTES_MAX, decode_response, encode_request, frame_size, split_response};
 pub use record::{Headers, Record, Records};
+pub use walk::DECODED_BYTES_MAX;

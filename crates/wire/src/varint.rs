@@ -49,13 +49,16 @@ pub(crate) fn take_nullable<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>
         .map(Some)
 }
 
-pub(crate) fn put(out: &mut Vec<u8>, value: i64) {
-    let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
-    while zigzag >= 0x80 {
-        out.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
+pub(crate) fn put_unsigned(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
     }
-    out.push(zigzag as u8);
+    out.push(value as u8);
+}
+
+pub(crate) fn put(out: &mut Vec<u8>, value: i64) {
+    put_unsigned(out, ((value << 1) ^ (value >> 63)) as u64);
 }
 
 pub(crate) fn put_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {

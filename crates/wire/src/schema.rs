@@ -1,0 +1,171 @@
+//! The layout of every request, response and header, read from `schemas.txt`.
+//!
+//! A line there is `Name type versions option=value…`, and a struct's fields are indented below it.
+
+use std::collections::HashMap;
+use std::iter::Peekable;
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+static TABLE: LazyLock<HashMap<Key, Message>> = LazyLock::new(|| {
+    parse(include_str!("schemas.txt")).expect("`cargo xtask schemas` wrote the table")
+});
+
+pub(crate) type Versions = RangeInclusive<i16>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Key {
+    Request(i16),
+    Response(i16),
+    RequestHeader,
+    ResponseHeader,
+}
+
+pub(crate) struct Message {
+    pub name: &'static str,
+    pub versions: Versions,
+    /// The versions with varint lengths and tagged fields.
+    pub flexible: Versions,
+    pub fields: Vec<Field>,
+}
+
+pub(crate) struct Field {
+    pub name: &'static str,
+    pub versions: Versions,
+    pub nullable: Versions,
+    /// Of the message's flexible versions, those in which this field is flexible too.
+    pub flexible: Versions,
+    pub tag: Option<(u32, Versions)>,
+    pub is_array: bool,
+    /// The field's type, or that of its elements.
+    pub kind: Kind,
+    /// At least the memory that one value of `kind` takes once decoded, not counting its arrays.
+    pub decoded_bytes: usize,
+}
+
+pub(crate) enum Kind {
+    /// A number, flag or UUID of so many bytes.
+    Fixed(usize),
+    String,
+    Bytes,
+    Struct(Vec<Field>),
+}
+
+pub(crate) fn message(key: Key) -> Option<&'static Message> {
+    TABLE.get(&key)
+}
+
+impl Field {
+    pub fn tag_in(&self, version: i16) -> Option<u32> {
+        let (tag, versions) = self.tag.as_ref()?;
+        (versions.contains(&version) && self.versions.contains(&version)).then_some(*tag)
+    }
+}
+
+impl Kind {
+    fn decoded_bytes(&self) -> usize {
+        match self {
+            Self::Fixed(bytes) => *bytes,
+            Self::String | Self::Bytes => size_of::<Option<bytes::Bytes>>(),
+            Self::Struct(fields) => {
+                let inline = |field: &Field| {
+                    if field.is_array {
+                        size_of::<Vec<u8>>()
+                    } else {
+                        field.decoded_bytes
+                    }
+                };
+                let unknown_tags = size_of::<std::collections::BTreeMap<i32, bytes::Bytes>>();
+                // Rounding up covers padding, and the flag of a nullable struct.
+                (fields.iter().map(inline).sum::<usize>() + unknown_tags + 1).next_multiple_of(8)
+            }
+        }
+    }
+}
+
+fn parse(table: &'static str) -> Option<HashMap<Key, Message>> {
+    let mut lines = table
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .peekable();
+    let mut messages = HashMap::new();
+    while let Some(line) = lines.next() {
+        let (name, kind, versions) = columns(line)?;
+        let key = match (kind, name) {
+            ("request", _) => Key::Request(option(line, "key=")?.parse().ok()?),
+            ("response", _) => Key::Response(option(line, "key=")?.parse().ok()?),
+            ("header", "RequestHeader") => Key::RequestHeader,
+            ("header", "ResponseHeader") => Key::ResponseHeader,
+            _ => return None,
+        };
+        let flexible = parse_versions(option(line, "flexible=")?)?;
+        messages.insert(
+            key,
+            Message {
+                name,
+                versions,
+                flexible,
+                fields: parse_fields(&mut lines, 2)?,
+            },
+        );
+    }
+    Some(messages)
+}
+
+fn parse_fields(
+    lines: &mut Peekable<impl Iterator<Item = &'static str>>,
+    indent: usize,
+) -> Option<Vec<Field>> {
+    let mut fields = Vec::new();
+    while let Some(line) = lines.next_if(|line| line.len() - line.trim_start().len() == indent) {
+        let (name, type_name, versions) = columns(line)?;
+        let kind = match type_name.trim_start_matches("[]") {
+            "bool" | "int8" => Kind::Fixed(1),
+            "int16" | "uint16" => Kind::Fixed(2),
+            "int32" => Kind::Fixed(4),
+            "int64" | "float64" => Kind::Fixed(8),
+            "uuid" => Kind::Fixed(16),
+            "string" => Kind::String,
+            "bytes" | "records" => Kind::Bytes,
+            "struct" => Kind::Struct(parse_fields(lines, indent + 2)?),
+            _ => return None,
+        };
+        let tag = match option(line, "tag=") {
+            Some(tag) => Some((tag.parse().ok()?, parse_versions(option(line, "tagged=")?)?)),
+            None => None,
+        };
+        fields.push(Field {
+            name,
+            versions,
+            nullable: parse_versions(option(line, "nullable=").unwrap_or("none"))?,
+            flexible: parse_versions(option(line, "flexible=").unwrap_or("0+"))?,
+            tag,
+            is_array: type_name.starts_with("[]"),
+            decoded_bytes: kind.decoded_bytes(),
+            kind,
+        });
+    }
+    Some(fields)
+}
+
+fn columns(line: &str) -> Option<(&str, &str, Versions)> {
+    let mut words = line.split_ascii_whitespace();
+    Some((words.next()?, words.next()?, parse_versions(words.next()?)?))
+}
+
+fn option<'a>(line: &'a str, prefix: &str) -> Option<&'a str> {
+    line.split_ascii_whitespace()
+        .find_map(|word| word.strip_prefix(prefix))
+}
+
+/// `3`, `3-5`, `3+` or `none`.
+fn parse_versions(text: &str) -> Option<Versions> {
+    if text == "none" {
+        return Some(Versions::new(0, -1));
+    }
+    if let Some(first) = text.strip_suffix('+') {
+        return Some(first.parse().ok()?..=i16::MAX);
+    }
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    Some(first.parse().ok()?..=last.parse().ok()?)
+}

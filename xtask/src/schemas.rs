@@ -1,0 +1,174 @@
+//! Extracts the layout of Kafka's requests, responses and headers from its client jar.
+//!
+//! `crates/wire/src/schema.rs` reads the table that this writes.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+
+const TABLE: &str = "crates/wire/src/schemas.txt";
+const DEFINITIONS: &str = "common/message";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Message {
+    #[serde(rename = "type")]
+    kind: String,
+    api_key: Option<i16>,
+    name: String,
+    valid_versions: String,
+    flexible_versions: Option<String>,
+    #[serde(default)]
+    fields: Vec<Field>,
+    #[serde(default)]
+    common_structs: Vec<CommonStruct>,
+}
+
+#[derive(Deserialize)]
+struct CommonStruct {
+    name: String,
+    fields: Vec<Field>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Field {
+    name: String,
+    #[serde(rename = "type")]
+    kind: String,
+    versions: Option<String>,
+    nullable_versions: Option<String>,
+    flexible_versions: Option<String>,
+    tagged_versions: Option<String>,
+    /// Some definitions quote the number.
+    tag: Option<serde_json::Value>,
+    fields: Option<Vec<Field>>,
+}
+
+pub fn run() -> Result<()> {
+    let jar = format!("kafka-clients-{}.jar", testbed::KAFKA_VERSION);
+    let mut messages = read_definitions(&testbed::kafka_jars()?.join(&jar))?;
+    messages.retain(|message| message.kind != "data" && message.valid_versions != "none");
+    messages.sort_by(|a, b| (a.api_key, &a.name).cmp(&(b.api_key, &b.name)));
+
+    let mut table =
+        format!("# Written by `cargo xtask schemas` from {jar}; see NOTICE. Do not edit.\n");
+    for message in &messages {
+        write!(
+            table,
+            "\n{} {} {}",
+            message.name, message.kind, message.valid_versions
+        )?;
+        let key = message.api_key.map(|key| key.to_string());
+        write_options(
+            &mut table,
+            &[("key", &key), ("flexible", &message.flexible_versions)],
+        )?;
+        write_fields(&mut table, message, &message.fields, 1)
+            .with_context(|| message.name.clone())?;
+    }
+    fs::write(
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(TABLE),
+        table,
+    )?;
+    eprintln!("wrote {} messages to {TABLE}", messages.len());
+    Ok(())
+}
+
+fn read_definitions(jar: &Path) -> Result<Vec<Message>> {
+    let folder = tempfile::tempdir()?;
+    let status = Command::new("jar")
+        .arg("xf")
+        .arg(jar)
+        .arg(DEFINITIONS)
+        .current_dir(&folder)
+        .status()
+        .context("cannot run `jar`; install a JDK, such as Debian's default-jdk-headless")?;
+    ensure!(status.success(), "`jar` could not unpack {}", jar.display());
+    let mut messages = Vec::new();
+    for entry in fs::read_dir(folder.path().join(DEFINITIONS))? {
+        let path = entry?.path();
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "json")
+        {
+            let text = fs::read_to_string(&path)?;
+            let json: String = text
+                .lines()
+                .filter(|line| !line.trim_start().starts_with("//"))
+                .collect();
+            messages.push(serde_json::from_str(&json).with_context(|| path.display().to_string())?);
+        }
+    }
+    Ok(messages)
+}
+
+/// One line a field, with a struct's own fields indented below it.
+fn write_fields(
+    table: &mut String,
+    message: &Message,
+    fields: &[Field],
+    depth: usize,
+) -> Result<()> {
+    ensure!(
+        depth < 16,
+        "a struct contains itself, which the table cannot express"
+    );
+    for field in fields {
+        let element = field.kind.trim_start_matches("[]");
+        let common = message
+            .common_structs
+            .iter()
+            .find(|common| common.name == element);
+        let members = field
+            .fields
+            .as_ref()
+            .or(common.map(|common| &common.fields));
+        let kind = members.map_or(field.kind.clone(), |_| {
+            field.kind.replace(element, "struct")
+        });
+        let Some(versions) = field.versions.as_ref().or(field.tagged_versions.as_ref()) else {
+            bail!("{} has no versions", field.name);
+        };
+        write!(
+            table,
+            "{}{} {kind} {versions}",
+            "  ".repeat(depth),
+            field.name
+        )?;
+        let tag = field
+            .tag
+            .as_ref()
+            .map(|tag| tag.to_string().replace('"', ""));
+        write_options(
+            table,
+            &[
+                ("nullable", &field.nullable_versions),
+                ("flexible", &field.flexible_versions),
+                ("tag", &tag),
+                ("tagged", &field.tagged_versions),
+            ],
+        )?;
+        write_fields(
+            table,
+            message,
+            members.map_or(&[], Vec::as_slice),
+            depth + 1,
+        )?;
+    }
+    Ok(())
+}
+
+/// Ends a line with `name=value` for each that is given.
+fn write_options(table: &mut String, options: &[(&str, &Option<String>)]) -> Result<()> {
+    for (name, value) in options {
+        if let Some(value) = value {
+            write!(table, " {name}={value}")?;
+        }
+    }
+    Ok(writeln!(table)?)
+}
