@@ -25,6 +25,9 @@ mod log_dir;
 mod pairing;
 mod piece;
 mod survey;
+#[cfg(test)]
+mod tests;
+mod walk;
 
 pub use error::{Cause, Damage, Error};
 pub use log_dir::{LogDir, Partition};
