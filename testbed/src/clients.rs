@@ -82,10 +82,19 @@ impl Kafka {
 
     /// A producer that is ready to begin a transaction, which may then stay open for 15 minutes.
     pub fn transactional_producer(&self, transactional_id: &str) -> FutureProducer {
-        let producer = self.producer(&[
-            ("transactional.id", transactional_id),
+        self.transactional_producer_with(transactional_id, &[])
+    }
+
+    pub fn transactional_producer_with(
+        &self,
+        id: &str,
+        settings: &[(&str, &str)],
+    ) -> FutureProducer {
+        let defaults = [
+            ("transactional.id", id),
             ("transaction.timeout.ms", "900000"),
-        ]);
+        ];
+        let producer = self.producer(&[&defaults, settings].concat());
         producer
             .init_transactions(PATIENCE)
             .expect("init_transactions");

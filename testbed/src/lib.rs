@@ -8,7 +8,15 @@ mod clients;
 mod cluster;
 mod java;
 mod kafka;
+mod load;
+#[cfg(feature = "clients")]
+pub mod orders;
 mod process;
+mod program;
+#[cfg(feature = "clients")]
+mod scope;
+#[cfg(feature = "clients")]
+mod service;
 mod wait;
 
 #[cfg(feature = "clients")]
@@ -16,5 +24,11 @@ pub use clients::{PATIENCE, send};
 pub use cluster::{Cluster, ClusterOptions};
 pub use java::{KAFKA_VERSION, java, kafka_jars, target_dir, workspace_dir};
 pub use kafka::{Kafka, now_ms, unique};
+pub use load::Load;
 pub use process::{Process, output, require};
+pub use program::{Answer, Hopline, Rows};
+#[cfg(feature = "clients")]
+pub use scope::Scope;
+#[cfg(feature = "clients")]
+pub use service::{PIPELINE, Record, Service};
 pub use wait::wait_for;

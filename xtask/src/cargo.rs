@@ -1,5 +1,6 @@
 //! Runs cargo from a chore.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -34,4 +35,34 @@ pub fn run_to_end(command: &mut Command) -> Result<()> {
         .with_context(|| format!("cannot start `{line}`"))?;
     ensure!(status.success(), "`{line}` ended with {status}");
     Ok(())
+}
+
+#[derive(Clone, Copy)]
+pub enum Profile {
+    Debug,
+    Release,
+}
+
+/// Builds `hopline` and returns its path.
+pub fn hopline(profile: Profile) -> Result<PathBuf> {
+    build(profile, &["--package", "hopline"], "hopline")
+}
+
+/// Builds the testbed's program that writes to Kafka, and returns its path.
+pub fn workload(profile: Profile) -> Result<PathBuf> {
+    // The selection of `cargo xtask test`, whose librdkafka it can then use.
+    build(
+        profile,
+        &["--workspace", "--all-features", "--example", "workload"],
+        "examples/workload",
+    )
+}
+
+fn build(profile: Profile, selection: &[&str], program: &str) -> Result<PathBuf> {
+    let (name, folder) = match profile {
+        Profile::Debug => ("dev", "debug"),
+        Profile::Release => ("release", "release"),
+    };
+    run_to_end(cargo(&["build", "--profile", name]).args(selection))?;
+    Ok(testbed::target_dir().join(folder).join(program))
 }

@@ -1,10 +1,16 @@
 //! Chores for hopline's developers: `cargo xtask --help`.
 
+mod bench;
 mod cargo;
+mod schemas;
 mod test;
+
+use std::process::Command;
 
 use anyhow::Result;
 use clap::Parser;
+
+use crate::cargo::Profile;
 
 #[derive(Parser)]
 #[command(
@@ -15,6 +21,13 @@ use clap::Parser;
 enum Chore {
     /// Run every test, those against real Kafka included
     Test(test::Options),
+    /// Extract the table of message layouts in crates/wire from the Kafka jars
+    Schemas,
+    /// Write samples/orders anew, by running the test pipeline on a real broker
+    Sample,
+    /// Measure hopline against a peer
+    #[command(subcommand)]
+    Bench(bench::Benchmark),
     /// Keep a cluster up until interrupted, and print the variables that point the tests at it
     Kafka {
         #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=9))]
@@ -25,6 +38,11 @@ enum Chore {
 fn main() -> Result<()> {
     match Chore::parse() {
         Chore::Test(options) => test::run(&options),
+        Chore::Schemas => schemas::run(),
+        Chore::Sample => {
+            cargo::run_to_end(Command::new(cargo::workload(Profile::Debug)?).arg("sample"))
+        }
+        Chore::Bench(benchmark) => bench::run(&benchmark),
         Chore::Kafka { brokers } => keep_cluster(brokers.into()),
     }
 }

@@ -1,0 +1,71 @@
+//! What a run of a program costs.
+
+use std::io::{Read, Seek};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use wait4::Wait4;
+
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    /// User and system time.
+    pub cpu_seconds: f64,
+    pub wall_seconds: f64,
+    /// Peak resident memory.
+    pub peak_bytes: u64,
+}
+
+impl Cost {
+    /// The cost of this run followed by `next`.
+    pub fn then(self, next: Cost) -> Cost {
+        Cost {
+            cpu_seconds: self.cpu_seconds + next.cpu_seconds,
+            wall_seconds: self.wall_seconds + next.wall_seconds,
+            peak_bytes: self.peak_bytes.max(next.peak_bytes),
+        }
+    }
+
+    /// The median times of several runs, with the highest peak.
+    pub fn typical(runs: &[Cost]) -> Cost {
+        let median = |time: fn(&Cost) -> f64| {
+            let mut times: Vec<_> = runs.iter().map(time).collect();
+            times.sort_by(f64::total_cmp);
+            times[times.len() / 2]
+        };
+        Cost {
+            cpu_seconds: median(|run| run.cpu_seconds),
+            wall_seconds: median(|run| run.wall_seconds),
+            peak_bytes: runs.iter().map(|run| run.peak_bytes).max().unwrap_or(0),
+        }
+    }
+}
+
+/// Runs `command`, and returns its cost and its stdout. Output goes to files, so no reader competes with it.
+pub fn measure(command: &mut Command) -> Result<(Cost, std::fs::File)> {
+    let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    command
+        .stdin(Stdio::null())
+        .stdout(stdout.try_clone()?)
+        .stderr(stderr.try_clone()?);
+    let start = Instant::now();
+    let used = command
+        .spawn()
+        .with_context(|| format!("cannot start {command:?}"))?
+        .wait4()?;
+    let cost = Cost {
+        cpu_seconds: (used.rusage.utime + used.rusage.stime).as_secs_f64(),
+        wall_seconds: start.elapsed().as_secs_f64(),
+        peak_bytes: used.rusage.maxrss,
+    };
+    let mut complaint = String::new();
+    stderr.rewind()?;
+    stderr.read_to_string(&mut complaint)?;
+    ensure!(
+        used.status.success(),
+        "{command:?} ended with {}:\n{complaint}",
+        used.status
+    );
+    stdout.rewind()?;
+    Ok((cost, stdout))
+}

@@ -1,0 +1,252 @@
+//! `cargo xtask bench tracing`.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use testbed::{Cluster, ClusterOptions, Kafka, Load, Rows};
+
+use super::answers::Answers;
+use super::cost::{Cost, measure};
+use crate::cargo::{self, Profile};
+
+/// Each report, with the most CPU that it may take as a multiple of kcat's.
+const REPORTS: [(&str, f64); 8] = [
+    ("latency", 2.0),
+    ("latency_percentiles", 2.0),
+    ("topology", 2.0),
+    ("bipartite_topology", 2.0),
+    ("hop_distribution", 2.0),
+    ("coverage", 2.0),
+    ("delivery", 3.0),
+    ("stuck_trace", 3.0),
+];
+const PEAK_BYTES_MAX: u64 = 300_000_000;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Records in all, over three topics
+    #[arg(long, default_value_t = 2_000_000, value_parser = clap::value_parser!(u64).range(100..))]
+    records: u64,
+    /// Runs of each program
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+    /// Measure only this report (repeatable)
+    #[arg(long, value_parser = REPORTS.map(|(name, _)| name))]
+    report: Vec<String>,
+    /// Measure ten times the records too, within --memory
+    #[arg(long)]
+    tenfold: bool,
+    /// hopline's --memory for the tenfold size: small enough that it must spill
+    #[arg(long, default_value = "256MB", requires = "tenfold")]
+    memory: String,
+    /// Use debug builds, to try the benchmark itself
+    #[arg(long)]
+    debug: bool,
+}
+
+struct Bench<'a> {
+    options: &'a Options,
+    kafka: Kafka,
+    hopline: PathBuf,
+    workload: PathBuf,
+}
+
+/// The typical costs at one size.
+struct Results {
+    records: u64,
+    kcat: Cost,
+    reports: Vec<Cost>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    testbed::require("kcat", "kcat", "kcat")?;
+    let profile = if options.debug {
+        Profile::Debug
+    } else {
+        Profile::Release
+    };
+    let (hopline, workload) = (cargo::hopline(profile)?, cargo::workload(profile)?);
+    let cluster;
+    let kafka = match Kafka::from_env() {
+        Some(kafka) => kafka,
+        None => {
+            let jvm_flags = &["-Xmx1g", "-XX:TieredStopAtLevel=4"];
+            cluster = Cluster::start_with(
+                1,
+                &ClusterOptions {
+                    jvm_flags,
+                    ..ClusterOptions::default()
+                },
+            )?;
+            cluster.kafka().clone()
+        }
+    };
+    let bench = Bench {
+        options,
+        kafka,
+        hopline,
+        workload,
+    };
+    let base = bench.measure(Load::of(options.records), &[])?;
+    bench.print(&base, None);
+    if options.tenfold {
+        let tenfold = bench.measure(
+            Load::of(options.records * 10),
+            &["--memory", &options.memory],
+        )?;
+        bench.print(&tenfold, Some(&base));
+    }
+    Ok(())
+}
+
+impl Bench<'_> {
+    fn reports(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        let chosen = &self.options.report;
+        REPORTS
+            .into_iter()
+            .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|choice| choice == name))
+    }
+
+    /// The programs take turns, so that a slow spell of the machine hits them alike.
+    fn measure(&self, load: Load, flags: &[&str]) -> Result<Results> {
+        let mut loader = Command::new(&self.workload);
+        cargo::run_to_end(
+            loader
+                .args(["load", &load.traces.to_string()])
+                .envs(self.kafka.variables()),
+        )?;
+        let answers = Answers::of(load);
+        eprintln!(
+            "measuring {:?}",
+            report_command(&self.hopline, &self.kafka, load, "NAME").args(flags)
+        );
+        // Warms the page cache and the broker.
+        self.kcat(load, answers.records())?;
+        let mut kcat = Vec::new();
+        let mut reports = vec![Vec::new(); self.reports().count()];
+        for round in 1..=self.options.runs {
+            eprintln!("round {round} of {}", self.options.runs);
+            kcat.push(self.kcat(load, answers.records())?);
+            for ((name, _), costs) in self.reports().zip(&mut reports) {
+                let (cost, stdout) =
+                    measure(report_command(&self.hopline, &self.kafka, load, name).args(flags))?;
+                let rows = BufReader::new(stdout)
+                    .lines()
+                    .map(|line| Ok(serde_json::from_str(&line?)?));
+                answers
+                    .check(name, &Rows(rows.collect::<Result<_>>()?))
+                    .with_context(|| format!("{name} is wrong"))?;
+                costs.push(cost);
+            }
+        }
+        let reports = reports.iter().map(|costs| Cost::typical(costs)).collect();
+        Ok(Results {
+            records: answers.records(),
+            kcat: Cost::typical(&kcat),
+            reports,
+        })
+    }
+
+    /// Reads each topic, printing one byte per record.
+    fn kcat(&self, load: Load, records: u64) -> Result<Cost> {
+        let (mut total, mut read) = (Cost::default(), 0);
+        for topic in load.topics() {
+            let (cost, stdout) = measure(
+                Command::new("kcat")
+                    .args([
+                        "-C",
+                        "-b",
+                        &self.kafka.bootstrap,
+                        "-t",
+                        &topic,
+                        "-o",
+                        "beginning",
+                        "-e",
+                        "-q",
+                        "-f",
+                        ".",
+                    ])
+                    // A full queue would pause it for a second, and the last fetch would wait for half of one.
+                    .args([
+                        "-X",
+                        "queued.min.messages=10000000",
+                        "-X",
+                        "queued.max.messages.kbytes=2097151",
+                    ])
+                    .args(["-X", "fetch.wait.max.ms=10"]),
+            )?;
+            total = total.then(cost);
+            read += stdout.metadata()?.len();
+        }
+        ensure!(read == records, "kcat read {read} records of {records}");
+        Ok(total)
+    }
+
+    /// Against the targets or, given the `base` size, as growth over it.
+    fn print(&self, results: &Results, base: Option<&Results>) {
+        let (memory, last) = match base {
+            Some(_) => (
+                format!(" with --memory {}", self.options.memory),
+                "CPU ÷ CPU at a tenth",
+            ),
+            None => (String::new(), "Target"),
+        };
+        println!(
+            "\n{} records{memory}, median of {}; every answer was exact\n",
+            results.records, self.options.runs
+        );
+        println!(
+            "| Program | CPU s | ÷ kcat | Wall s | Cores | Peak MB | {last} |\n|---|--:|--:|--:|--:|--:|---|"
+        );
+        let row = |name: &str, cost: &Cost, last: String| {
+            let Cost {
+                cpu_seconds: cpu,
+                wall_seconds: wall,
+                peak_bytes,
+            } = *cost;
+            let (ratio, cores) = (cpu / results.kcat.cpu_seconds, cpu / wall);
+            println!(
+                "| {name} | {cpu:.2} | {ratio:.2} | {wall:.2} | {cores:.1} | {} | {last} |",
+                peak_bytes / 1_000_000
+            );
+        };
+        let growth =
+            |cost: &Cost, base: &Cost| format!("{:.1}", cost.cpu_seconds / base.cpu_seconds);
+        row(
+            "kcat",
+            &results.kcat,
+            base.map(|base| growth(&results.kcat, &base.kcat))
+                .unwrap_or_default(),
+        );
+        for (index, ((name, ratio_max), cost)) in self.reports().zip(&results.reports).enumerate() {
+            let met = cost.cpu_seconds <= results.kcat.cpu_seconds * ratio_max
+                && cost.peak_bytes < PEAK_BYTES_MAX;
+            let target = format!(
+                "{ratio_max}×, {} MB: {}",
+                PEAK_BYTES_MAX / 1_000_000,
+                if met { "met" } else { "MISSED" }
+            );
+            row(
+                name,
+                cost,
+                base.map_or(target, |base| growth(cost, &base.reports[index])),
+            );
+        }
+    }
+}
+
+fn report_command(hopline: &Path, kafka: &Kafka, load: Load, name: &str) -> Command {
+    let mut command = Command::new(hopline);
+    command.args([
+        "report",
+        name,
+        "-b",
+        &kafka.bootstrap,
+        "--route",
+        &load.route(),
+    ]);
+    command.args(["--from", "start", "--format", "json", "--yes"]);
+    command
+}
