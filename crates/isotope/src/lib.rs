@@ -17,3 +17,8 @@ pub use format::{Context, TraceId};
 pub use tracer::Metrics;
 #[cfg(feature = "rdkafka")]
 pub use tracer::{Incoming, Loss, MarkerProducer, Outgoing, Tracer, TracerBuilder};
+
+/// Compiles the examples in the manual.
+#[cfg(all(doctest, feature = "metrics"))]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;

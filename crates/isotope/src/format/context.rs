@@ -140,14 +140,18 @@ impl TraceHeaders<'_> {
     /// What a send caused by this record continues. Scalar headers alone continue nothing.
     pub fn context(&self) -> Context {
         let faults = &mut Faults::default();
-        let Some(document) = self.document(faults) else {
+        let mut stamp = Stamp::blank();
+        let Some(hops_with_nulls) = self.read_json(&mut stamp, self.ext(faults).as_ref(), faults)
+        else {
             return match self.read().0 {
                 Reading::NotSampled => Context::not_sampled(),
                 _ => Context::none(),
             };
         };
-        let hops = document.hops_as_json();
-        let stamp = Stamp::of(document, self.ext(faults).as_ref(), faults);
+        let mut hops: Vec<String> = stamp.hops.iter().map(Hop::to_json).collect();
+        for (index, json) in hops_with_nulls {
+            hops[index] = json;
+        }
         Context(State::Traced(Arc::new(Trace {
             id: stamp.trace,
             origin_ms: stamp.origin_ms,

@@ -1,89 +1,62 @@
 //! The JSON in `x-isotope`: reading the exact layout that both libraries write, and writing it.
 //!
-//! Invariant: whatever [`Document::canonical`] accepts, [`lenient::parse`] reads the same way.
+//! Invariant: whatever [`canonical`] accepts, [`lenient::parse`] reads the same way.
 
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use smallvec::SmallVec;
 
-use super::{Fault, HEADER_BYTES_MAX, HOPS_MAX, Hop, NAME_BYTES_MAX, TraceId, lenient, text};
+use super::{
+    Fault, HEADER_BYTES_MAX, HOPS_MAX, Hop, NAME_BYTES_MAX, Stamp, TraceId, lenient, text,
+};
 
-#[derive(Debug, PartialEq)]
-pub struct Document<'a> {
-    pub trace: TraceId,
-    pub origin_ms: Option<i64>,
-    pub origin_service: Option<Cow<'a, str>>,
-    pub pipeline: Option<Cow<'a, str>>,
-    pub hops: SmallVec<[Hop<'a>; 4]>,
-    pub evicted: bool,
-    /// By index, the JSON of each hop that has nulls, which a [`Hop`] cannot hold.
-    pub hops_with_nulls: Vec<(usize, String)>,
+/// By index, the JSON of each hop that has nulls, which a [`Hop`] cannot hold.
+pub type HopsWithNulls = Vec<(usize, String)>;
+
+/// Fills a blank stamp with the JSON's six fields, in place because a stamp is too large to move cheaply.
+///
+/// Gives `None` for the literal `null`. Then, and on a fault, the stamp stays blank.
+#[inline]
+pub fn parse<'a>(bytes: &'a [u8], stamp: &mut Stamp<'a>) -> Result<Option<HopsWithNulls>, Fault> {
+    if bytes.len() > HEADER_BYTES_MAX {
+        return Err(Fault::Huge);
+    }
+    if canonical(bytes, stamp).is_some() {
+        return Ok(Some(Vec::new()));
+    }
+    *stamp = Stamp::blank();
+    Ok(lenient::parse(bytes)?.map(|(parsed, hops_with_nulls)| {
+        *stamp = parsed;
+        hops_with_nulls
+    }))
 }
 
-impl<'a> Document<'a> {
-    /// Gives `None` for the JSON literal `null`.
-    #[inline]
-    pub fn parse(bytes: &'a [u8]) -> Result<Option<Document<'a>>, Fault> {
-        if bytes.len() > HEADER_BYTES_MAX {
-            return Err(Fault::Huge);
-        }
-        match Document::canonical(bytes) {
-            Some(document) => Ok(Some(document)),
-            None => lenient::parse(bytes),
+/// Reads compact JSON with every key in order, no escapes and no signs, without allocating.
+#[inline]
+pub fn canonical<'a>(bytes: &'a [u8], stamp: &mut Stamp<'a>) -> Option<()> {
+    let mut cursor = Cursor {
+        json: str::from_utf8(bytes).ok()?,
+        at: 0,
+    };
+    stamp.trace = decode_id(&cursor.string(br#"{"t":""#)?)?;
+    stamp.origin_ms = Some(cursor.number(br#"","o":"#)?);
+    stamp.origin_service = Some(cursor.string(br#","s":""#)?);
+    stamp.pipeline = Some(cursor.string(br#"","p":""#)?);
+    cursor.skip(br#"","h":["#)?;
+    while stamp.hops.len() < HOPS_MAX {
+        stamp.hops.push(Hop {
+            service: cursor.string(br#"{"s":""#)?,
+            topic: cursor.string(br#"","t":""#)?,
+            time_ms: cursor.number(br#"","m":"#)?,
+        });
+        if cursor.skip(b"},").is_none() {
+            stamp.evicted = cursor.rest() == br#"}],"x":true}"#;
+            return (stamp.evicted || cursor.rest() == br#"}],"x":false}"#).then_some(());
         }
     }
-
-    /// Reads compact JSON with every key in order, no escapes and no signs, without allocating.
-    #[inline]
-    pub fn canonical(bytes: &'a [u8]) -> Option<Document<'a>> {
-        // No early exit, so that the compiler vectorises the loop.
-        let special = |found, &byte: &u8| found | (byte < b' ') | (byte == b'\\');
-        if bytes.iter().fold(false, special) {
-            return None;
-        }
-        let mut cursor = Cursor {
-            json: str::from_utf8(bytes).ok()?,
-            at: 0,
-        };
-        let mut document = Document {
-            trace: decode_id(&cursor.string(br#"{"t":""#)?)?,
-            origin_ms: Some(cursor.number(br#"","o":"#)?),
-            origin_service: Some(cursor.string(br#","s":""#)?),
-            pipeline: Some(cursor.string(br#"","p":""#)?),
-            hops: SmallVec::new(),
-            evicted: false,
-            hops_with_nulls: Vec::new(),
-        };
-        cursor.skip(br#"","h":["#)?;
-        while document.hops.len() < HOPS_MAX {
-            document.hops.push(Hop {
-                service: cursor.string(br#"{"s":""#)?,
-                topic: cursor.string(br#"","t":""#)?,
-                time_ms: cursor.number(br#"","m":"#)?,
-            });
-            if cursor.skip(b"},").is_none() {
-                document.evicted = match cursor.rest() {
-                    br#"}],"x":false}"# => false,
-                    br#"}],"x":true}"# => true,
-                    _ => return None,
-                };
-                return Some(document);
-            }
-        }
-        None
-    }
-
-    /// Each hop as the Java library would write it back.
-    pub fn hops_as_json(&self) -> Vec<String> {
-        let mut hops: Vec<String> = self.hops.iter().map(Hop::to_json).collect();
-        for (index, json) in &self.hops_with_nulls {
-            hops[*index].clone_from(json);
-        }
-        hops
-    }
+    None
 }
 
 struct Cursor<'a> {
@@ -92,26 +65,27 @@ struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    #[inline]
+    #[inline(always)]
     fn rest(&self) -> &'a [u8] {
         &self.json.as_bytes()[self.at..]
     }
 
-    #[inline]
+    #[inline(always)]
     fn skip<const N: usize>(&mut self, literal: &[u8; N]) -> Option<()> {
         (self.rest().first_chunk()? == literal).then(|| self.at += N)
     }
 
-    /// Stops at the closing quote.
-    #[inline]
+    /// Stops at the first byte that cannot stand bare in a string. The next literal checks that it is a quote.
+    #[inline(always)]
     fn string<const N: usize>(&mut self, before: &[u8; N]) -> Option<Cow<'a, str>> {
         self.skip(before)?;
-        let length = text::find(self.rest(), b'"').filter(|&length| length <= NAME_BYTES_MAX)?;
+        let length =
+            text::find_json_special(self.rest()).filter(|&length| length <= NAME_BYTES_MAX)?;
         self.at += length;
         self.json.get(self.at - length..self.at).map(Cow::Borrowed)
     }
 
-    #[inline]
+    #[inline(always)]
     fn number<const N: usize>(&mut self, before: &[u8; N]) -> Option<i64> {
         self.skip(before)?;
         let (value, length) = text::leading_number(self.rest())?;

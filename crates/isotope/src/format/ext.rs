@@ -6,8 +6,9 @@ use std::num::NonZeroU64;
 
 use smallvec::SmallVec;
 
-use super::document::Document;
-use super::{Consume, Fault, HEADER_BYTES_MAX, Hop, LINKS_MAX, Link, Position, TraceId, text};
+use super::{
+    Consume, Fault, HEADER_BYTES_MAX, Hop, LINKS_MAX, Link, Position, Stamp, TraceId, text,
+};
 
 pub const NOT_SAMPLED: &str = "1;s=0";
 
@@ -30,7 +31,7 @@ pub struct Ext<'a> {
 }
 
 impl<'a> Ext<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &'a [u8]) -> Result<Ext<'a>, Fault> {
         if bytes.len() > HEADER_BYTES_MAX {
             return Err(Fault::Huge);
@@ -58,7 +59,7 @@ impl<'a> Ext<'a> {
         Ok(ext)
     }
 
-    #[inline]
+    #[inline(always)]
     fn set(&mut self, key: u8, value: &'a [u8]) -> Result<(), Fault> {
         match key {
             b't' => self.trace = Some(TraceId::from_hex(value).ok_or(Fault::Malformed)?),
@@ -79,15 +80,13 @@ impl<'a> Ext<'a> {
         Ok(())
     }
 
-    /// The index of the hop that this header describes, if the document lists it.
+    /// The index of the hop that this header describes, if the stamp lists it.
     #[inline]
-    pub fn locate(&self, document: &Document<'_>) -> Option<usize> {
-        let wanted = self
-            .checksum
-            .filter(|_| self.trace == Some(document.trace))?;
-        let hops = &document.hops;
+    pub fn locate(&self, stamp: &Stamp<'_>) -> Option<usize> {
+        let wanted = self.checksum.filter(|_| self.trace == Some(stamp.trace))?;
+        let hops = &stamp.hops;
         match self.count {
-            Some(count) if !document.evicted => {
+            Some(count) if !stamp.evicted => {
                 let index = (count as usize).checked_sub(1)?;
                 (checksum(hops.get(index)?) == wanted).then_some(index)
             }
@@ -138,7 +137,7 @@ impl<'a> Ext<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn split(bytes: &[u8], separator: u8) -> (&[u8], &[u8]) {
     match text::find(bytes, separator) {
         Some(at) => (&bytes[..at], &bytes[at + 1..]),

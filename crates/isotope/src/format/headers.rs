@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::document::Document;
+use super::document::{self, HopsWithNulls};
 use super::ext::Ext;
 use super::{Fault, Faults, HOPS_KEPT, HopIds, Marker, Reading, Stamp, TraceId, UNKNOWN, text};
 
@@ -94,22 +94,31 @@ impl<'a> TraceHeaders<'a> {
             return (Reading::Bare, faults);
         }
         let ext = self.ext(&mut faults);
-        let mut stamp = match self.document(&mut faults) {
-            Some(document) => Stamp::of(document, ext.as_ref(), &mut faults),
-            None => match self.scalar_trace(&mut faults) {
-                Some(trace) => Stamp::empty(trace),
+        let scalar_trace = self.scalar_trace(&mut faults);
+        let mut stamp = Stamp::blank();
+        if self
+            .read_json(&mut stamp, ext.as_ref(), &mut faults)
+            .is_none()
+        {
+            match scalar_trace {
+                Some(trace) => stamp.trace = trace,
                 None if ext.is_some_and(|ext| ext.not_sampled) => {
                     return (Reading::NotSampled, faults);
                 }
                 None => return (Reading::Bare, faults),
-            },
-        };
-        self.merge_scalars(&mut stamp, &mut faults);
-        let reading = match self.get(Name::Consumer) {
-            Some(consumer) => Reading::Marker(self.as_marker(stamp, consumer, ext, &mut faults)),
-            None => Reading::Stamp(stamp),
-        };
-        (reading, faults)
+            }
+        }
+        match scalar_trace {
+            Some(trace) if trace != stamp.trace => faults.insert(Fault::Mismatch),
+            _ => self.merge_scalars(&mut stamp, scalar_trace.is_some(), &mut faults),
+        }
+        match self.get(Name::Consumer) {
+            Some(consumer) => (
+                Reading::Marker(self.as_marker(stamp, consumer, ext, &mut faults)),
+                faults,
+            ),
+            None => (Reading::Stamp(stamp), faults),
+        }
     }
 
     #[inline]
@@ -117,12 +126,28 @@ impl<'a> TraceHeaders<'a> {
         self.values[name as usize]
     }
 
+    /// Fills a blank stamp with what the JSON and the extension say. `None` if there is no usable JSON.
     #[inline]
-    pub(super) fn document(&self, faults: &mut Faults) -> Option<Document<'a>> {
-        faults.note(Document::parse(self.get(Name::Json)?))?
+    pub(super) fn read_json(
+        &self,
+        stamp: &mut Stamp<'a>,
+        ext: Option<&Ext<'_>>,
+        faults: &mut Faults,
+    ) -> Option<HopsWithNulls> {
+        let hops_with_nulls = faults.note(document::parse(self.get(Name::Json)?, stamp))??;
+        if let Some(last) = stamp.hops.last() {
+            stamp.service = Some(last.service.clone());
+            stamp.topic = Some(last.topic.clone());
+        }
+        stamp.hop_count = Some(stamp.hops.len() as u32);
+        stamp.hop_count_exact = !stamp.evicted;
+        if let Some(ext) = ext {
+            stamp.extend(ext, faults);
+        }
+        Some(hops_with_nulls)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn ext(&self, faults: &mut Faults) -> Option<Ext<'a>> {
         faults.note(Ext::parse(self.get(Name::Ext)?))
     }
@@ -143,11 +168,7 @@ impl<'a> TraceHeaders<'a> {
 
     /// Fills in what the JSON left open, and notes where the scalars contradict it.
     #[inline]
-    fn merge_scalars(&self, stamp: &mut Stamp<'a>, faults: &mut Faults) {
-        let ids_agree = match self.scalar_trace(faults) {
-            Some(trace) if trace != stamp.trace => return faults.insert(Fault::Mismatch),
-            trace => trace.is_some(),
-        };
+    fn merge_scalars(&self, stamp: &mut Stamp<'a>, ids_agree: bool, faults: &mut Faults) {
         if let Some(origin_ms) = self.number(Name::OriginTs, faults)
             && *stamp.origin_ms.get_or_insert(origin_ms) != origin_ms
         {
@@ -238,9 +259,9 @@ impl<'a, N: AsRef<[u8]>> FromIterator<(N, Option<&'a [u8]>)> for TraceHeaders<'a
 
 impl<'a> Stamp<'a> {
     #[inline]
-    fn empty(trace: TraceId) -> Stamp<'a> {
+    pub(super) fn blank() -> Stamp<'a> {
         Stamp {
-            trace,
+            trace: TraceId([0; 16]),
             origin_ms: None,
             origin_service: None,
             pipeline: None,
@@ -256,42 +277,24 @@ impl<'a> Stamp<'a> {
         }
     }
 
-    /// What the JSON and the extension say, without the scalars.
+    /// Takes from the extension what still holds, if it describes one of these hops.
     #[inline]
-    pub(super) fn of(
-        document: Document<'a>,
-        ext: Option<&Ext<'_>>,
-        faults: &mut Faults,
-    ) -> Stamp<'a> {
-        let described = ext.and_then(|ext| Some((ext, ext.locate(&document)?)));
-        let last = document.hops.last();
-        let mut stamp = Stamp {
-            origin_ms: document.origin_ms,
-            origin_service: document.origin_service,
-            pipeline: document.pipeline,
-            service: last.map(|hop| hop.service.clone()),
-            topic: last.map(|hop| hop.topic.clone()),
-            hop_count: Some(document.hops.len() as u32),
-            hop_count_exact: !document.evicted,
-            hops: document.hops,
-            evicted: document.evicted,
-            ..Stamp::empty(document.trace)
+    fn extend(&mut self, ext: &Ext<'_>, faults: &mut Faults) {
+        let Some(index) = ext.locate(self) else {
+            return;
         };
-        if let Some((ext, index)) = described {
-            let later_hops = (stamp.hops.len() - 1 - index) as u32;
-            stamp.ids = ext.id.map(|id| HopIds {
-                index,
-                id,
-                parent: ext.parent,
-            });
-            if let Some(count) = ext.count {
-                stamp.hop_count = Some(count.saturating_add(later_hops));
-                stamp.hop_count_exact = true;
-            }
-            if later_hops == 0 {
-                (stamp.links, stamp.links_omitted) = faults.note(ext.links()).unwrap_or_default();
-            }
+        let later_hops = (self.hops.len() - 1 - index) as u32;
+        self.ids = ext.id.map(|id| HopIds {
+            index,
+            id,
+            parent: ext.parent,
+        });
+        if let Some(count) = ext.count {
+            self.hop_count = Some(count.saturating_add(later_hops));
+            self.hop_count_exact = true;
         }
-        stamp
+        if later_hops == 0 {
+            (self.links, self.links_omitted) = faults.note(ext.links()).unwrap_or_default();
+        }
     }
 }

@@ -7,15 +7,15 @@ use base64::alphabet::STANDARD;
 use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use serde_json::{Deserializer, Value};
 
-use super::document::{Document, hop_json};
-use super::{Fault, HOPS_MAX, Hop, NAME_BYTES_MAX, TraceId, UNKNOWN};
+use super::document::{HopsWithNulls, hop_json};
+use super::{Fault, HOPS_MAX, Hop, NAME_BYTES_MAX, Stamp, TraceId, UNKNOWN};
 
 const BASE64: GeneralPurpose =
     GeneralPurpose::new(&STANDARD, PAD.with_decode_allow_trailing_bits(true));
 
 /// Gives `None` for the literal `null`. Bytes after the first value are ignored.
 #[cold]
-pub fn parse<'a>(bytes: &[u8]) -> Result<Option<Document<'a>>, Fault> {
+pub fn parse<'a>(bytes: &[u8]) -> Result<Option<(Stamp<'a>, HopsWithNulls)>, Fault> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     match Deserializer::from_slice(bytes).into_iter().next() {
         Some(Ok(Value::Null)) => Ok(None),
@@ -24,46 +24,49 @@ pub fn parse<'a>(bytes: &[u8]) -> Result<Option<Document<'a>>, Fault> {
     }
 }
 
-fn document<'a>(json: &Value) -> Result<Document<'a>, Fault> {
-    let mut document = Document {
+fn document<'a>(json: &Value) -> Result<(Stamp<'a>, HopsWithNulls), Fault> {
+    let mut stamp = Stamp {
         trace: trace(&json["t"]).ok_or(Fault::Malformed)?,
         origin_ms: integer(&json["o"])?,
         origin_service: name(&json["s"])?,
         pipeline: name(&json["p"])?,
-        hops: Default::default(),
         evicted: boolean(&json["x"])?,
-        hops_with_nulls: Vec::new(),
+        ..Stamp::blank()
     };
-    match &json["h"] {
-        Value::Null => {}
+    let hops = match &json["h"] {
+        Value::Null => &[][..],
         Value::Array(hops) if hops.len() > HOPS_MAX => return Err(Fault::Huge),
-        Value::Array(hops) => hops
-            .iter()
-            .try_for_each(|hop| push_hop(&mut document, hop))?,
+        Value::Array(hops) => hops,
         _ => return Err(Fault::Malformed),
+    };
+    let mut hops_with_nulls = Vec::new();
+    for (index, json) in hops.iter().enumerate() {
+        let (hop, with_nulls) = hop(json)?;
+        stamp.hops.push(hop);
+        hops_with_nulls.extend(with_nulls.map(|json| (index, json)));
     }
-    Ok(document)
+    Ok((stamp, hops_with_nulls))
 }
 
-fn push_hop(document: &mut Document<'_>, hop: &Value) -> Result<(), Fault> {
-    let (service, topic) = (name(&hop["s"])?, name(&hop["t"])?);
-    let time_ms = integer(&hop["m"])?.unwrap_or(0);
-    let with_nulls = match hop {
+/// The hop and, if it has nulls, the JSON that the Java library would write back.
+fn hop<'a>(json: &Value) -> Result<(Hop<'a>, Option<String>), Fault> {
+    let (service, topic) = (name(&json["s"])?, name(&json["t"])?);
+    let time_ms = integer(&json["m"])?.unwrap_or(0);
+    let with_nulls = match json {
         Value::Object(_) if service.is_some() && topic.is_some() => None,
         Value::Object(_) => Some(hop_json(service.as_deref(), topic.as_deref(), time_ms)),
-        Value::Null => Some(hop.to_string()),
+        Value::Null => Some(json.to_string()),
         _ => return Err(Fault::Malformed),
     };
-    let index = document.hops.len();
-    document
-        .hops_with_nulls
-        .extend(with_nulls.map(|json| (index, json)));
-    document.hops.push(Hop {
-        service: service.unwrap_or(UNKNOWN.into()),
-        topic: topic.unwrap_or(UNKNOWN.into()),
-        time_ms,
-    });
-    Ok(())
+    let [service, topic] = [service, topic].map(|name| name.unwrap_or(UNKNOWN.into()));
+    Ok((
+        Hop {
+            service,
+            topic,
+            time_ms,
+        },
+        with_nulls,
+    ))
 }
 
 fn trace(value: &Value) -> Option<TraceId> {

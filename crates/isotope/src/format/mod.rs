@@ -27,6 +27,8 @@ mod id;
 mod lenient;
 mod marker;
 mod reading;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use context::Context;

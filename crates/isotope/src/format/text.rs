@@ -5,19 +5,39 @@ use super::{Fault, NAME_BYTES_MAX};
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
 const HIGH_BITS: u64 = ONES * 0x80;
 
+/// Sets the high bit of the first byte below `bound`, and perhaps of later ones.
+#[inline(always)]
+fn below(word: u64, bound: u8) -> u64 {
+    word.wrapping_sub(ONES * u64::from(bound)) & !word & HIGH_BITS
+}
+
+#[inline(always)]
+fn equal(word: u64, byte: u8) -> u64 {
+    below(word ^ (ONES * u64::from(byte)), 1)
+}
+
+#[inline(always)]
+fn find_in_words(words: &[[u8; 8]], matches: impl Fn(u64) -> u64) -> Option<usize> {
+    words.iter().enumerate().find_map(|(index, word)| {
+        let found = matches(u64::from_le_bytes(*word));
+        (found != 0).then(|| index * 8 + found.trailing_zeros() as usize / 8)
+    })
+}
+
 /// The index of the first `wanted`.
-#[inline]
+#[inline(always)]
 pub fn find(bytes: &[u8], wanted: u8) -> Option<usize> {
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word) ^ (ONES * u64::from(wanted));
-        let zeros = word.wrapping_sub(ONES) & !word & HIGH_BITS;
-        if zeros != 0 {
-            return Some(index * 8 + zeros.trailing_zeros() as usize / 8);
-        }
-    }
-    let in_tail = tail.iter().position(|&byte| byte == wanted)?;
-    Some(words.len() * 8 + in_tail)
+    let (words, tail) = bytes.as_chunks();
+    find_in_words(words, |word| equal(word, wanted))
+        .or_else(|| Some(words.len() * 8 + tail.iter().position(|&byte| byte == wanted)?))
+}
+
+/// The index of the first quote, backslash or control character. It may miss one in the last seven bytes.
+#[inline(always)]
+pub fn find_json_special(bytes: &[u8]) -> Option<usize> {
+    find_in_words(bytes.as_chunks().0, |word| {
+        equal(word, b'"') | equal(word, b'\\') | below(word, b' ')
+    })
 }
 
 /// The high bit of each byte in `low..=high`. Sound only for ASCII words.
@@ -49,7 +69,7 @@ pub fn hex_u64(digits: &[u8]) -> Option<u64> {
 }
 
 /// The number that `bytes` begin with, and its length: 1 to 18 digits, which cannot overflow.
-#[inline]
+#[inline(always)]
 pub fn leading_number(bytes: &[u8]) -> Option<(i64, usize)> {
     let (mut value, mut length) = eight_digits(bytes).map_or((0, 0), |value| (value, 8));
     while let Some(digit @ b'0'..=b'9') = bytes.get(length) {

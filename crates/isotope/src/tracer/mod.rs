@@ -8,6 +8,8 @@ mod markers;
 mod metrics;
 mod native;
 mod records;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -32,6 +34,18 @@ use backoff::Backoff;
 /// No method fails, panics or waits for the network. What had to be left out is counted: see [`Tracer::lost`].
 /// Clones share their counts. A tracer owns no thread, producer or buffer, so dropping it is instant and loses
 /// nothing: flush the marker producer instead.
+///
+/// ```
+/// use hopline_isotope::Tracer;
+/// use rdkafka::message::BorrowedMessage;
+/// use rdkafka::producer::{FutureProducer, FutureRecord};
+///
+/// async fn enrich(tracer: &Tracer, input: &BorrowedMessage<'_>, producer: &FutureProducer, markers: &FutureProducer) {
+///     let context = tracer.record_consume(input, markers);
+///     let output = tracer.stamp(FutureRecord::to("enriched").key("order-1").payload("{}"), &context);
+///     producer.send(output, None).await.expect("delivery");
+/// }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Tracer(Arc<Shared>);
 

@@ -116,3 +116,19 @@ fn setting<'a>(
         .ok()
         .filter(|_| result == rd_kafka_conf_res_t::RD_KAFKA_CONF_OK)
 }
+
+/// Adds a header with any name, which only other clients can do.
+#[cfg(test)]
+pub fn insert_raw(headers: &mut OwnedHeaders, name: &[u8]) {
+    let list = list(headers.as_borrowed());
+    // SAFETY: we hold the list exclusively, and the name is copied.
+    unsafe {
+        bindings::rd_kafka_header_add(
+            list,
+            name.as_ptr().cast(),
+            name.len() as isize,
+            ptr::null(),
+            0,
+        )
+    };
+}
