@@ -2,3 +2,5 @@
 //! side by side, so each takes its topic and group names from `testbed::unique`.
 
 mod brokers;
+mod library;
+mod program;
