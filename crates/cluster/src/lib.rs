@@ -12,6 +12,8 @@ mod problem;
 mod scan;
 mod settings;
 mod source;
+#[cfg(test)]
+mod tests;
 
 pub use brokers::{Brokers, Fault};
 pub use error::Error;

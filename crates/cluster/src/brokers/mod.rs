@@ -11,8 +11,6 @@ mod metadata;
 mod plan;
 mod pump;
 mod scan;
-#[cfg(test)]
-mod tests;
 mod transactions;
 
 use std::sync::atomic::AtomicI32;

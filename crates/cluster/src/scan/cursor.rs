@@ -18,7 +18,7 @@ pub struct Piece {
     pub offsets: Range<i64>,
     /// The first and last batch may reach beyond `offsets`.
     pub bytes: Bytes,
-    /// Why these offsets cannot be read. There are no bytes then.
+    /// Why these offsets cannot be read. There are no bytes then, and perhaps no offsets.
     pub damage: Option<String>,
 }
 
@@ -109,9 +109,9 @@ impl Cursor {
                 }
                 Ok(offsets) if offsets.end <= reached => self.damage = None,
                 Ok(offsets) => {
-                    if self.damage.is_some() {
-                        pieces.extend(self.pass_to(offsets.start));
-                        self.damage = None;
+                    if let Some(damage) = self.damage.take() {
+                        let lost = self.take_until(offsets.start).unwrap_or(reached..reached);
+                        pieces.push(Piece::empty(lost, Some(damage)));
                     }
                     let from = run.take().map_or(at, |run| run.bytes.start);
                     let (bytes_so_far, end) = (from..items.position(), offsets.end);

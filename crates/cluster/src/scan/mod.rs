@@ -7,8 +7,6 @@ mod cursor;
 mod feed;
 mod outcomes;
 mod pacer;
-#[cfg(test)]
-pub mod tests;
 mod visit;
 mod workers;
 

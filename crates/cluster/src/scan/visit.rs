@@ -16,9 +16,11 @@ pub fn visit(
     report: impl Fn(&str),
 ) -> ControlFlow<()> {
     let piece = &job.piece;
-    visitor.piece(job.span, piece.offsets.clone());
     if let Some(damage) = &piece.damage {
         report(damage);
+    }
+    if !piece.offsets.is_empty() {
+        visitor.piece(job.span, piece.offsets.clone());
     }
     let mut walk = Walk {
         visitor,
