@@ -4,8 +4,6 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 
-use smallvec::SmallVec;
-
 use super::{
     Consume, Fault, HEADER_BYTES_MAX, Hop, LINKS_MAX, Link, Position, Stamp, TraceId, text,
 };
@@ -46,6 +44,11 @@ impl<'a> Ext<'a> {
             });
         }
         let mut ext = Ext::default();
+        // Our writer puts these first. Their widths are fixed, which saves searching for their ends.
+        rest = ext.take_fixed::<b't', 32>(rest);
+        rest = ext.take_fixed::<b'h', 8>(rest);
+        rest = ext.take_fixed::<b'i', 16>(rest);
+        rest = ext.take_fixed::<b'p', 16>(rest);
         while !rest.is_empty() {
             let field;
             (field, rest) = split(rest, b';');
@@ -57,6 +60,19 @@ impl<'a> Ext<'a> {
             return Err(Fault::Malformed);
         }
         Ok(ext)
+    }
+
+    /// Reads the next field if it is well formed and has this key and width. Gives what is left.
+    #[inline(always)]
+    fn take_fixed<const KEY: u8, const WIDTH: usize>(&mut self, fields: &'a [u8]) -> &'a [u8] {
+        match fields.split_at_checked(WIDTH + 3) {
+            Some(([key, b'=', value @ .., b';'], rest))
+                if *key == KEY && self.set(KEY, value).is_ok() =>
+            {
+                rest
+            }
+            _ => fields,
+        }
     }
 
     #[inline(always)]
@@ -145,7 +161,7 @@ fn split(bytes: &[u8], separator: u8) -> (&[u8], &[u8]) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn hop_id(digits: &[u8]) -> Result<NonZeroU64, Fault> {
     text::hex_u64(digits)
         .and_then(NonZeroU64::new)
@@ -154,13 +170,14 @@ fn hop_id(digits: &[u8]) -> Result<NonZeroU64, Fault> {
 
 /// CRC-32C of the service, a zero byte, the topic, a zero byte and the big-endian time.
 fn checksum(hop: &Hop<'_>) -> u32 {
-    let mut bytes = SmallVec::<[u8; 512]>::new();
-    for name in [&hop.service, &hop.topic] {
-        bytes.extend_from_slice(name.as_bytes());
-        bytes.push(0);
-    }
-    bytes.extend_from_slice(&hop.time_ms.to_be_bytes());
-    crc32c::crc32c(&bytes)
+    let parts = [
+        hop.service.as_bytes(),
+        &[0],
+        hop.topic.as_bytes(),
+        &[0],
+        &hop.time_ms.to_be_bytes(),
+    ];
+    parts.into_iter().fold(0, crc32c::crc32c_append)
 }
 
 /// The header of a send.

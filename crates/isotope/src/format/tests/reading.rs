@@ -230,6 +230,20 @@ fn a_stale_extension_names_an_ancestor_and_keeps_its_links_to_itself() {
 }
 
 #[test]
+fn the_extensions_fields_may_come_in_any_order() {
+    let record = Record::origin(1).then(2);
+    let mut fields: Vec<_> = record.text("x-isotope-ext").split(';').collect();
+    for _ in 1..fields.len() {
+        fields[1..].rotate_left(1);
+        let rotated = record.clone().with("x-isotope-ext", fields.join(";"));
+        assert_eq!(
+            (rotated.stamp().ids, rotated.faults()),
+            (record.stamp().ids, vec![])
+        );
+    }
+}
+
+#[test]
 fn an_extension_of_another_trace_or_branch_is_ignored() {
     let origin = Record::origin(1);
     for other in [
