@@ -1,1 +1,33 @@
+//! The tracing engine. Internal to hopline: its interface may change with any release.
+//!
+//! Each record becomes a small fact (`record`). The facts of one trace show which record descends
+//! from which (`trace`). A verdict on each step of a route (`route`) is a pure function of that
+//! evidence, a few look-ups and the state of partitions and groups (`judge`). Reports and journeys
+//! are sums and views of those (`report`, `journey`). `analysis` runs all this once over a stretch of
+//! the log, and `driver` feeds it from Kafka or from files.
 
+mod analysis;
+mod driver;
+mod error;
+mod journey;
+mod judge;
+mod names;
+mod options;
+mod record;
+mod report;
+mod route;
+mod spill;
+mod time;
+mod topics;
+mod trace;
+
+pub use analysis::{Analysis, Budget, Coverage, Depth, Found, Table};
+pub use driver::{Planned, Request, clock_ms};
+pub use error::Error;
+pub use journey::{Journey, JourneyRecord, JourneyStep, RecordOutcome, StepState, UntracedRecord, Wanted};
+pub use judge::{Reason, Standing};
+pub use options::Options;
+pub use record::{Correlate, Counts, Keys};
+pub use report::{Report, Row};
+pub use route::{Leg, Route, RouteError};
+pub use time::{Period, Window};

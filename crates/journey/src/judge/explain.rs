@@ -1,0 +1,134 @@
+//! A verdict in a sentence: the evidence, and what may still be true.
+
+use super::{Cause, Doubt, Proof, Situation, Verdict};
+use crate::record::Position;
+use crate::trace::Claim;
+
+/// A sentence names this many groups, and counts the rest.
+const GROUPS_NAMED_MAX: usize = 5;
+
+impl Situation {
+    pub fn explain(&self, claim: &Claim<'_>, at: Position, verdict: Verdict) -> String {
+        let next = self.names.text(claim.step.next_label);
+        match verdict {
+            Verdict::Done { proof: Proof::Output, .. } => format!("its output is on {next}"),
+            Verdict::Done { proof: Proof::Correlated, .. } => format!("{next} has a record with its id"),
+            Verdict::Done { proof: Proof::CommittedPast | Proof::Marker, .. } => self.reading(claim),
+            Verdict::Done { proof: Proof::Filtered, .. } => {
+                format!("{}, and a filter need write nothing", self.reading(claim))
+            }
+            Verdict::Unproven(Doubt::OutputsLost) => {
+                format!(
+                    "{}, but {next} has lost offsets to retention or compaction that may have held its output",
+                    self.reading(claim)
+                )
+            }
+            Verdict::Unproven(Doubt::SharedOutput) => {
+                format!("{next} has fewer records with its id than there were inputs")
+            }
+            Verdict::Pending => "within its deadline".to_owned(),
+            Verdict::Stuck(cause) => self.explain_cause(claim, at, cause),
+        }
+    }
+
+    fn explain_cause(&self, claim: &Claim<'_>, at: Position, cause: Cause) -> String {
+        let text = |name| self.names.text(name);
+        let (service, next) = (text(claim.step.service), text(claim.step.next_label));
+        match cause {
+            Cause::DeadLettered(at) => format!("its dead letter is at {}", self.place(at)),
+            Cause::OutputOpen { at, producer_id } => {
+                format!("its output at {} is in {}", self.place(at), self.transaction(at, producer_id))
+            }
+            Cause::BehindOpen { producer_id } => format!("it waits behind {}", self.transaction(at, producer_id)),
+            Cause::Aborted(at) => format!("its output at {} was aborted, and none was committed since", self.place(at)),
+            Cause::BrokenAtKey(topic) => {
+                format!(
+                    "{} has a record with its key but not its trace; {service} may not pass the headers on",
+                    text(topic)
+                )
+            }
+            Cause::NeverContinued(topic) => {
+                format!(
+                    "{service} has continued no trace from this partition, and {} has records with no trace or a new one",
+                    text(topic)
+                )
+            }
+            Cause::Dropped => self.explain_drop(claim, at),
+            Cause::WentElsewhere(topic) => {
+                format!("{}; it went to {} and not to {next}", self.reading(claim), text(topic))
+            }
+            Cause::NoOutput => format!(
+                "{}, and {next} has no output for it; the group may have begun at the end or committed before processing, \
+                 or {service} may drop everything, change the key or use a retry topic",
+                self.reading(claim)
+            ),
+            Cause::NoConsumer => format!("{}, and has no members", self.standing(claim, at)),
+            Cause::Lagging => self.standing(claim, at),
+            Cause::TopicUnreadable(topic) => {
+                format!("{}, but part of {} could not be read", self.reading(claim), text(topic))
+            }
+            Cause::GroupUnreadable => format!("the consumer group of {service} could not be read"),
+            Cause::NoKnownGroup if self.groups.is_none() => {
+                format!("no marker old enough shows that {service} read it, and group offsets are not read from files")
+            }
+            Cause::NoKnownGroup => {
+                format!(
+                    "{service} has no known group; {}",
+                    who_reads(&text(at.topic), &self.setting(claim.step).readers)
+                )
+            }
+        }
+    }
+
+    fn explain_drop(&self, claim: &Claim<'_>, at: Position) -> String {
+        let service = self.names.text(claim.step.service);
+        let mut sentence = if self.progress.continued_around(claim.step, at) && claim.evidence.marker.is_none() {
+            format!(
+                "{service} continued records before and after it, but not this one (a forward reset of offsets does this too)"
+            )
+        } else {
+            format!("{service} read it and wrote nothing")
+        };
+        if let unread @ 1.. = self.log.selection.unread {
+            sentence += &format!("; other topics went unread ({unread}), and --topics '.*' reads them");
+        }
+        sentence
+    }
+
+    fn reading(&self, claim: &Claim<'_>) -> String {
+        match self.setting(claim.step).group.known() {
+            Some(group) => format!("group {} committed past it", group.name),
+            None => format!("a marker shows that {} read it", self.names.text(claim.step.service)),
+        }
+    }
+
+    fn standing(&self, claim: &Claim<'_>, at: Position) -> String {
+        let Some(group) = self.setting(claim.step).group.known() else { return String::new() };
+        match group.offsets.get(&at.partition) {
+            Some(committed) => format!("group {} stands at offset {committed}", group.name),
+            None => format!("group {} has committed nothing on this partition", group.name),
+        }
+    }
+
+    fn transaction(&self, at: Position, producer_id: i64) -> String {
+        let open = self.open_transactions(at.topic, at.partition).iter().find(|open| open.producer_id == producer_id);
+        let since = open.map(|open| format!(", from offset {}", open.first_offset)).unwrap_or_default();
+        match open.and_then(|open| open.id.as_ref()) {
+            Some(id) => format!("open transaction {id} (producer {producer_id}{since})"),
+            None => format!("an open transaction (producer {producer_id}{since})"),
+        }
+    }
+
+    fn place(&self, at: Position) -> String {
+        format!("{}-{}@{}", self.names.text(at.topic), at.partition, at.offset)
+    }
+}
+
+pub(super) fn who_reads(topic: &str, groups: &[String]) -> String {
+    let named = groups[..groups.len().min(GROUPS_NAMED_MAX)].join(", ");
+    match groups.len().checked_sub(GROUPS_NAMED_MAX) {
+        _ if groups.is_empty() => format!("no group has committed an offset on {topic}"),
+        Some(more @ 1..) => format!("{topic} is read by {named} and {more} more (name one under [groups] in --config)"),
+        _ => format!("{topic} is read by {named} (name one under [groups] in --config)"),
+    }
+}

@@ -1,0 +1,122 @@
+//! Which consumer group is a service's, and where it stands.
+
+use foldhash::HashMap;
+use hopline_cluster::{Group, GroupKind, Groups};
+use serde::{Deserialize, Serialize};
+
+use crate::names::{Name, Names};
+use crate::options::Options;
+use crate::record::Census;
+use crate::route::Step;
+
+/// A step's consumer group, as far as it can be told.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum GroupView {
+    Known(KnownGroup),
+    /// The service may have one, but it could not be read. Nothing may be concluded from its absence.
+    Unreadable,
+    None,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KnownGroup {
+    pub name: String,
+    pub has_members: bool,
+    /// Its clients assign their own partitions, so having no members means nothing.
+    pub simple: bool,
+    /// Committed offsets on the step's topic, by partition.
+    pub offsets: HashMap<i32, i64>,
+}
+
+impl KnownGroup {
+    pub fn is_past(&self, partition: i32, offset: i64) -> bool {
+        self.offsets.get(&partition).is_some_and(|committed| *committed > offset)
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        !self.has_members && !self.simple
+    }
+}
+
+impl GroupView {
+    /// The group in the configuration, else the one on the service's markers, else its namesake.
+    /// `groups` is none when reading files, which show no groups.
+    pub fn of(step: &Step, options: &Options, census: &Census, groups: Option<&Groups>, names: &Names) -> GroupView {
+        let Some(groups) = groups else { return GroupView::None };
+        let service = names.text(step.service);
+        let find = |name: &str| groups.groups.iter().find(|group| group.name == name && group.kind != GroupKind::Share);
+        let configured = options.groups.get(&*service);
+        let found = match configured {
+            Some(name) => find(name),
+            None if step.service == Name::UNKNOWN => return GroupView::None,
+            None => marked_group(step, census, names).map_or_else(|| find(&service), |name| find(&name)),
+        };
+        match (found, configured) {
+            (Some(group), _) if group.complete => GroupView::Known(known(group, &names.text(step.topic))),
+            (Some(_), _) => GroupView::Unreadable,
+            (None, _) if !groups.problems.is_empty() => GroupView::Unreadable,
+            (None, Some(name)) => GroupView::Known(KnownGroup { name: name.clone(), ..KnownGroup::default() }),
+            (None, None) => GroupView::None,
+        }
+    }
+
+    pub fn known(&self) -> Option<&KnownGroup> {
+        match self {
+            GroupView::Known(group) => Some(group),
+            GroupView::Unreadable | GroupView::None => None,
+        }
+    }
+}
+
+/// The group on the service's latest marker, from the step's own topic if there is one.
+fn marked_group(step: &Step, census: &Census, names: &Names) -> Option<String> {
+    let own = census.marker_groups.iter().filter(|((service, ..), _)| *service == step.service);
+    let latest = own.map(|((_, topic, group), time)| (*topic == step.topic, *time, names.text(*group))).max();
+    latest.map(|(.., group)| group.to_string())
+}
+
+fn known(group: &Group, topic: &str) -> KnownGroup {
+    KnownGroup {
+        name: group.name.clone(),
+        has_members: group.has_members,
+        simple: group.kind == GroupKind::Simple,
+        offsets: offsets_on(group, topic).collect(),
+    }
+}
+
+fn offsets_on(group: &Group, topic: &str) -> impl Iterator<Item = (i32, i64)> {
+    let range = (topic.to_owned(), i32::MIN)..=(topic.to_owned(), i32::MAX);
+    group.offsets.range(range).map(|((_, partition), offset)| (*partition, *offset))
+}
+
+/// The names of the groups that have committed an offset on `topic`, sorted.
+pub fn readers(groups: Option<&Groups>, topic: &str) -> Vec<String> {
+    let reading = groups.iter().flat_map(|all| &all.groups).filter(|group| offsets_on(group, topic).next().is_some());
+    let mut names: Vec<String> = reading.map(|group| group.name.clone()).collect();
+    names.sort();
+    names
+}
+
+/// Where one group stands relative to one record.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Standing {
+    pub group: String,
+    pub committed: Option<i64>,
+    pub committed_past: bool,
+    pub has_members: bool,
+}
+
+impl Standing {
+    /// One for each group that reads `topic`.
+    pub fn all(groups: Option<&Groups>, topic: &str, partition: i32, offset: i64) -> Vec<Standing> {
+        let standing = |group: &Group| {
+            offsets_on(group, topic).next()?;
+            let committed = group.offsets.get(&(topic.to_owned(), partition)).copied();
+            let committed_past = committed.is_some_and(|committed| committed > offset);
+            Some(Standing { group: group.name.clone(), committed, committed_past, has_members: group.has_members })
+        };
+        let mut all: Vec<Standing> = groups.iter().flat_map(|all| &all.groups).filter_map(standing).collect();
+        all.sort();
+        all
+    }
+}

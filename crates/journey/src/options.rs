@@ -1,0 +1,58 @@
+//! What the user says about the pipeline.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use regex::Regex;
+
+use crate::record::{Correlate, Keys};
+use crate::route::Route;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// None at all means the suggested ones.
+    pub routes: Vec<Route>,
+    /// Matches whole topic names.
+    pub topics: Option<Regex>,
+    pub marker_topic: String,
+    pub correlate: Option<Correlate>,
+    /// Wins over `correlate` on the topics that it names.
+    pub correlate_by_topic: BTreeMap<String, Correlate>,
+    /// How much older than its input a correlated output may be.
+    pub skew: Duration,
+    pub deadline: Duration,
+    /// Each service's consumer group, where markers and names do not tell it.
+    pub groups: BTreeMap<String, String>,
+    pub keys: Keys,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options {
+            routes: Vec::new(),
+            topics: None,
+            marker_topic: hopline_isotope::format::MARKER_TOPIC.to_owned(),
+            correlate: None,
+            correlate_by_topic: BTreeMap::new(),
+            skew: Duration::from_secs(1),
+            deadline: Duration::from_secs(60),
+            groups: BTreeMap::new(),
+            keys: Keys::Shown,
+        }
+    }
+}
+
+impl Options {
+    pub fn correlates(&self) -> bool {
+        self.correlate.is_some() || !self.correlate_by_topic.is_empty()
+    }
+
+    pub fn correlate_on(&self, topic: &str) -> Option<&Correlate> {
+        self.correlate_by_topic.get(topic).or(self.correlate.as_ref()).filter(|_| topic != self.marker_topic)
+    }
+
+    pub fn longest_deadline(&self) -> Duration {
+        let legs = self.routes.iter().flat_map(|route| &route.legs);
+        legs.map(|leg| leg.deadline.unwrap_or(self.deadline)).max().unwrap_or(self.deadline)
+    }
+}

@@ -1,0 +1,123 @@
+//! What is known of the records as a whole, gathered in any order and merged.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use hopline_cluster::Outcome;
+use hopline_isotope::format::Faults;
+use serde::Serialize;
+
+use super::{Body, Fact, key};
+use crate::names::{NAMES_MAX, Name};
+
+#[derive(Clone, Debug, Default)]
+pub struct Census {
+    pub counts: Counts,
+    /// Topics with a record that is bare or starts a trace, and whether any such is committed.
+    pub fresh_topics: HashMap<Name, bool>,
+    pub has_stamps: bool,
+    /// Some record names another by its offset.
+    pub has_sources: bool,
+    /// Services that have written a marker.
+    pub marking: HashSet<Name>,
+    /// Services that had more inputs for one output than a header can link.
+    pub omits_links: HashSet<Name>,
+    /// The latest time that a service's markers on a topic named a group.
+    pub marker_groups: HashMap<(Name, Name, Name), i64>,
+}
+
+/// Records by kind. All but the first three fields count only those in the reported period.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    pub read: u64,
+    pub newest_ms: Option<i64>,
+    /// Records with a bad header, by the kind of fault.
+    pub bad_headers: BTreeMap<&'static str, u64>,
+    pub by_header: u64,
+    pub unstamped_copies: u64,
+    pub correlated: u64,
+    pub untraced: u64,
+    pub not_sampled: u64,
+    pub markers: u64,
+    pub aborted: u64,
+    pub open: u64,
+    pub binary_keys: u64,
+}
+
+impl Counts {
+    pub fn traced(&self) -> u64 {
+        self.by_header + self.correlated
+    }
+
+    fn merge(&mut self, other: &Counts) {
+        self.read += other.read;
+        self.newest_ms = self.newest_ms.max(other.newest_ms);
+        for (kind, count) in &other.bad_headers {
+            *self.bad_headers.entry(kind).or_default() += count;
+        }
+        self.by_header += other.by_header;
+        self.unstamped_copies += other.unstamped_copies;
+        self.correlated += other.correlated;
+        self.untraced += other.untraced;
+        self.not_sampled += other.not_sampled;
+        self.markers += other.markers;
+        self.aborted += other.aborted;
+        self.open += other.open;
+        self.binary_keys += other.binary_keys;
+    }
+}
+
+impl Census {
+    pub(super) fn count(&mut self, fact: &Fact<'_>, faults: Faults, reported: bool) {
+        self.has_sources |= !fact.sources.is_empty();
+        self.has_stamps |= fact.stamp().is_some();
+        if fact.is_fresh() {
+            *self.fresh_topics.entry(fact.at.topic).or_default() |= fact.is_committed();
+        } else if let (Body::Marker(marker), Outcome::Committed) = (&fact.body, fact.outcome) {
+            self.marking.insert(marker.consumer);
+        }
+        let counts = &mut self.counts;
+        counts.read += 1;
+        counts.newest_ms = counts.newest_ms.max(Some(fact.timestamp));
+        if !faults.is_empty() {
+            faults.iter().for_each(|fault| *counts.bad_headers.entry(fault.name()).or_default() += 1);
+        }
+        if !reported {
+            return;
+        }
+        counts.binary_keys += u64::from(fact.key.is_some_and(|key| key::as_text(key).is_none()));
+        counts.unstamped_copies += u64::from(fact.is_committed() && fact.is_copy());
+        *match (fact.outcome, &fact.body) {
+            (Outcome::Aborted, _) => &mut counts.aborted,
+            (Outcome::Open { .. }, _) => &mut counts.open,
+            (_, Body::Marker(_)) => &mut counts.markers,
+            (_, Body::Stamped(_)) => &mut counts.by_header,
+            _ if fact.correlation.is_some() => &mut counts.correlated,
+            (_, Body::NotSampled) => &mut counts.not_sampled,
+            (_, Body::Bare) => &mut counts.untraced,
+        } += 1;
+    }
+
+    pub(super) fn note_group(&mut self, service: Name, topic: Name, group: Name, time_ms: i64) {
+        let key = (service, topic, group);
+        if let Some(latest) = self.marker_groups.get_mut(&key) {
+            *latest = time_ms.max(*latest);
+        } else if self.marker_groups.len() < NAMES_MAX {
+            self.marker_groups.insert(key, time_ms);
+        }
+    }
+
+    pub fn merge(&mut self, other: &Census) {
+        self.counts.merge(&other.counts);
+        for (topic, committed) in &other.fresh_topics {
+            *self.fresh_topics.entry(*topic).or_default() |= committed;
+        }
+        self.has_stamps |= other.has_stamps;
+        self.has_sources |= other.has_sources;
+        self.marking.extend(&other.marking);
+        self.omits_links.extend(&other.omits_links);
+        for ((service, topic, group), time_ms) in &other.marker_groups {
+            self.note_group(*service, *topic, *group, *time_ms);
+        }
+    }
+}

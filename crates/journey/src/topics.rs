@@ -1,0 +1,142 @@
+//! Which topics are read, and what a topic's name says about it.
+
+use std::collections::BTreeSet;
+
+use hopline_cluster::Topic;
+
+use crate::error::Error;
+use crate::names::closest;
+use crate::options::Options;
+
+/// Kafka's own topics, and hopline's report, alarm and checkpoint topics.
+const INTERNAL_PREFIXES: [&str; 4] = ["__", "hopline_report_", "hopline-alarm-", "hopline-outbox-"];
+const CHANGELOG_SUFFIX: &str = "-changelog";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selection {
+    /// Sorted.
+    pub read: Vec<String>,
+    /// How many other topics might have held a record.
+    pub unread: usize,
+    pub changelogs: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl Selection {
+    pub fn new(options: &Options, topics: &[Topic]) -> Result<Selection, Error> {
+        let named: BTreeSet<&str> =
+            options.routes.iter().flat_map(|route| route.topics().chain(route.dead_letters())).collect();
+        let wanted = |topic: &str| match &options.topics {
+            _ if named.contains(topic) || topic == options.marker_topic => true,
+            Some(pattern) => pattern.is_match(topic),
+            None => named.is_empty() || named.iter().any(|source| is_named_after(topic, source)),
+        };
+        let mut selection = Selection::default();
+        for topic in topics {
+            if topic.name.ends_with(CHANGELOG_SUFFIX) {
+                selection.changelogs.push(topic.name.clone());
+            }
+            if is_internal(topic) {
+                if named.contains(topic.name.as_str()) {
+                    return Err(Error::InternalTopic(topic.name.clone()));
+                }
+            } else if wanted(&topic.name) {
+                selection.read.push(topic.name.clone());
+            } else {
+                selection.unread += 1;
+            }
+        }
+        selection.read.sort();
+        selection.check(options, topics, &named)?;
+        Ok(selection)
+    }
+
+    /// A misspelt topic would make every record before it look lost, so it stops the run.
+    fn check(&mut self, options: &Options, topics: &[Topic], named: &BTreeSet<&str>) -> Result<(), Error> {
+        let existing = || topics.iter().filter(|topic| !is_internal(topic)).map(|topic| topic.name.as_str());
+        let unknown = |topic: &str, like: Option<&str>| Error::UnknownTopic {
+            topic: topic.to_owned(),
+            suggestion: like.map(str::to_owned),
+        };
+        let configured = options.correlate_by_topic.keys().map(String::as_str);
+        for topic in options.routes.iter().flat_map(|route| route.topics()).chain(configured) {
+            if !existing().any(|name| name == topic) {
+                return Err(unknown(topic, closest(topic, existing())));
+            }
+        }
+        // A dead-letter topic often comes into being with its first record.
+        let dead_letters: BTreeSet<&str> = options.routes.iter().flat_map(|route| route.dead_letters()).collect();
+        for topic in dead_letters.into_iter().filter(|topic| !existing().any(|name| name == *topic)) {
+            let spare =
+                existing().filter(|name| !named.contains(name) && strsim::damerau_levenshtein(name, topic) <= 2);
+            if let Some(like) = closest(topic, spare) {
+                return Err(unknown(topic, Some(like)));
+            }
+            self.notes
+                .push(format!("dead-letter topic {topic} does not exist, so nothing counts as dead-lettered there"));
+        }
+        if let Some(pattern) = options.topics.as_ref().filter(|pattern| !existing().any(|name| pattern.is_match(name)))
+        {
+            let typed = pattern.as_str().trim_start_matches("^(?:").trim_end_matches(")$");
+            return Err(Error::NoTopicMatches {
+                pattern: typed.to_owned(),
+                suggestion: closest(typed, existing()).map(str::to_owned),
+            });
+        }
+        if self.read.binary_search(&options.marker_topic).is_err() {
+            self.notes.push(format!("no marker topic {}, so no consume markers", options.marker_topic));
+        }
+        Ok(())
+    }
+
+    /// The changelog topic that shows `group` to be a Kafka Streams application with state.
+    pub fn changelog_of(&self, group: &str) -> Option<&str> {
+        let belongs = |topic: &&String| {
+            let store = topic.strip_prefix(group).and_then(|rest| rest.strip_suffix(CHANGELOG_SUFFIX));
+            store.is_some_and(|store| store.starts_with('-'))
+        };
+        self.changelogs.iter().filter(belongs).min().map(String::as_str)
+    }
+}
+
+fn is_internal(topic: &Topic) -> bool {
+    topic.internal
+        || topic.name.ends_with(CHANGELOG_SUFFIX)
+        || INTERNAL_PREFIXES.iter().any(|prefix| topic.name.starts_with(prefix))
+}
+
+/// Whether `topic` is a retry or dead-letter topic of `source`, as `placed-retry-0` or `dlq.placed`.
+pub fn is_named_after(topic: &str, source: &str) -> bool {
+    topic.match_indices(source).any(|(at, _)| {
+        let (before, after) = (&topic[..at], &topic[at + source.len()..]);
+        let whole = !before.ends_with(char::is_alphanumeric)
+            && !after.starts_with(|c: char| c.is_lowercase() || c.is_numeric());
+        let rest = format!("{before} {after}");
+        whole && (is_retry(&rest) || is_dead_letter(&rest))
+    })
+}
+
+pub fn is_retry(topic: &str) -> bool {
+    topic.to_lowercase().contains("retry")
+}
+
+pub fn is_dead_letter(topic: &str) -> bool {
+    let topic = topic.to_lowercase();
+    ["dlq", "dlt", "dead-letter", "dead_letter", "deadletter"].iter().any(|word| topic.contains(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_and_dead_letter_topics_are_known_by_their_source() {
+        for topic in ["placed-retry-0", "placed.DLT", "placed_dlq", "retry.placed", "placedRetry", "placed-enrich-dlt"]
+        {
+            assert!(is_named_after(topic, "placed"), "{topic}");
+        }
+        for topic in ["placed", "placed-v2", "placed2-dlq", "misplaced-retry", "shipped-retry"] {
+            assert!(!is_named_after(topic, "placed"), "{topic}");
+        }
+    }
+}
