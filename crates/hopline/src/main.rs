@@ -1,1 +1,65 @@
-fn main() {}
+//! The command line: arguments, the config file, wiring and output formats. No rule of any feature lives here.
+
+mod args;
+mod commands;
+mod config;
+mod output;
+mod read;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Tells where a Kafka event is, and why it has not arrived.
+#[derive(Parser)]
+#[command(version, max_term_width = 110, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Examples:
+  hopline report stuck_trace -b localhost:9092 --route 'placed > enrich > enriched > ship' --correlate key
+  hopline trace --key order-7 -b localhost:9092
+
+Exit codes: 0 fine, 1 a problem was found (--check), 2 could not run, or could not read everything.";
+
+#[derive(Subcommand)]
+enum Command {
+    Report(commands::report::Args),
+    Trace(commands::trace::Args),
+    Routes(commands::routes::Args),
+}
+
+/// How a command ended. The worse of two is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Fine = 0,
+    ProblemFound = 1,
+    Incomplete = 2,
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Report(args) => args.run(),
+        Command::Trace(args) => args.run(),
+        Command::Routes(args) => args.run(),
+    };
+    let exit = result.unwrap_or_else(|error| {
+        output::tell_error(&error);
+        Exit::Incomplete
+    });
+    ExitCode::from(exit as u8)
+}
+
+/// A reader that has seen enough, as `head` has, is no failure.
+fn unless_closed(result: io::Result<()>) -> anyhow::Result<()> {
+    match result {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(anyhow::anyhow!("cannot write the output: {error}"))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,28 @@
+//! How to reach Kafka.
+
+use std::env;
+use std::path::PathBuf;
+
+use hopline_cluster::Settings;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Kafka (also from HOPLINE_KAFKA_* variables)")]
+pub struct KafkaArgs {
+    /// Brokers to start from
+    #[arg(short, long, value_name = "HOST:PORT,…")]
+    pub bootstrap_server: Option<String>,
+    /// Client settings, as a Java or librdkafka properties file
+    #[arg(short = 'F', long, value_name = "FILE")]
+    command_config: Option<PathBuf>,
+    /// One client setting; may be repeated
+    #[arg(short = 'X', value_name = "KEY=VALUE")]
+    settings: Vec<String>,
+}
+
+impl KafkaArgs {
+    pub fn settings(&self) -> Result<Settings, hopline_cluster::Error> {
+        let variables =
+            env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
+        Settings::load(self.bootstrap_server.as_deref(), self.command_config.as_deref(), &self.settings, variables)
+    }
+}

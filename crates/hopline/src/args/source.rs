@@ -1,0 +1,111 @@
+//! Which records to read, and what they owe.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::bail;
+use bytesize::ByteSize;
+use hopline_journey::{Correlate, Depth, Options, Period, Request, clock_ms};
+use regex::Regex;
+
+use super::KafkaArgs;
+use super::values::{self, Time};
+use crate::config::Config;
+use crate::output::text;
+
+const DEFAULT_LOOKBACK_MS: i64 = 24 * 60 * 60 * 1000;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Pipeline")]
+pub struct SourceArgs {
+    /// Topics and services in turn, as 'placed > enrich > enriched|dlq! > ship'; may be repeated [default: as
+    /// `hopline routes` suggests]
+    #[arg(long = "route", value_name = "ROUTE")]
+    routes: Vec<String>,
+    /// The trace id of records without tracing headers: key, traceparent, header:NAME or json:/pointer
+    #[arg(long, value_name = "ID")]
+    correlate: Option<Correlate>,
+    /// Topics to read besides those of the routes, matching whole names [default: the routes' retry and dead-letter
+    /// topics; with no routes, all that are not internal]
+    #[arg(long, value_name = "REGEX", value_parser = values::whole_names)]
+    topics: Option<Regex>,
+    /// How long a step may take, unless its route says otherwise [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    deadline: Option<Duration>,
+    /// How much older than its input a correlated output may seem [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    skew: Option<Duration>,
+    /// Where services record what they consume [default: isotope_consume_edge_markers]
+    #[arg(long, value_name = "TOPIC")]
+    marker_topic: Option<String>,
+    /// A hopline.toml with routes, groups and correlation by topic; flags win over it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The first record timestamp to report: RFC 3339, epoch milliseconds, -15m or start [default: -24h; start with
+    /// --log-dir]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = "Reading")]
+    pub from: Option<Time>,
+    /// The most bytes to fetch in a second, as 20MB
+    #[arg(long, value_name = "BYTES", value_parser = values::size, help_heading = "Reading")]
+    pub max_read_rate: Option<ByteSize>,
+}
+
+impl SourceArgs {
+    pub fn options(&self) -> anyhow::Result<Options> {
+        let mut options = self.config.as_deref().map_or_else(|| Ok(Options::default()), Config::load)?;
+        if !self.routes.is_empty() {
+            options.routes = self.routes.iter().map(|route| route.parse()).collect::<Result<_, _>>()?;
+        }
+        options.correlate = self.correlate.clone().or(options.correlate);
+        options.topics = self.topics.clone().or(options.topics);
+        options.deadline = self.deadline.unwrap_or(options.deadline);
+        options.skew = self.skew.unwrap_or(options.skew);
+        options.marker_topic = self.marker_topic.clone().unwrap_or(options.marker_topic);
+        Ok(options)
+    }
+}
+
+/// The flags of a command that reads the log once.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reading")]
+pub struct ReadArgs {
+    /// Read segment files in place of brokers: a log directory, or one partition's folder
+    #[arg(long, value_name = "DIR", conflicts_with = "bootstrap_server")]
+    pub log_dir: Option<PathBuf>,
+    /// Report only records before this time; later ones still serve as evidence
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    to: Option<Time>,
+    /// The time that deadlines are measured to [default: the present; the newest timestamp with --log-dir]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    now: Option<Time>,
+    /// Memory to stay within; what does not fit goes to temporary files
+    #[arg(long, value_name = "BYTES", default_value = "1GB", value_parser = values::size)]
+    pub memory: ByteSize,
+    /// Do not ask before reading more than 10 GB
+    #[arg(long)]
+    pub yes: bool,
+    #[command(flatten)]
+    pub source: SourceArgs,
+    #[command(flatten)]
+    pub kafka: KafkaArgs,
+}
+
+impl ReadArgs {
+    pub fn request(&self, depth: Depth) -> anyhow::Result<Request> {
+        let clock = clock_ms();
+        let bound = |time: Option<Time>, flag: &str| match time {
+            Some(Time::Start) => bail!("`start` is a value for --from, not for {flag}"),
+            time => Ok(time.and_then(|time| time.resolve(clock))),
+        };
+        let (to, now_ms) = (bound(self.to, "--to")?, bound(self.now, "--now")?);
+        let from = match self.source.from {
+            Some(time) => time.resolve(clock),
+            None if self.log_dir.is_some() => None,
+            None => Some(now_ms.map_or(clock, |now| now.min(clock)).saturating_sub(DEFAULT_LOOKBACK_MS)),
+        };
+        if let Some((from, to)) = from.zip(to).filter(|(from, to)| from >= to) {
+            bail!("--to ({}) is not after --from ({}); give an earlier --from", text::time(to), text::time(from));
+        }
+        Ok(Request { period: Period { from, to }, now_ms, depth })
+    }
+}

@@ -1,0 +1,75 @@
+use hopline_journey::{Depth, Report, Window};
+
+use crate::args::{ReadArgs, values};
+use crate::output::{Format, Rows, coverage, tell};
+use crate::read::{Read, read};
+use crate::{Exit, unless_closed};
+
+/// What fits on a screen of `stuck_trace`. JSON and CSV have every column.
+const STUCK_TABLE: [&str; 9] =
+    ["trace_id", "key", "last_topic", "partition", "offset", "waiting_for", "stuck_for_ms", "reason", "detail"];
+
+/// Print one report, up to the present end of the log
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hopline report delivery -b localhost:9092 --route 'placed > enrich > enriched > ship' --window all"
+)]
+pub struct Args {
+    /// delivery, stuck_trace, latency, latency_percentiles, topology, bipartite_topology, hop_distribution or coverage
+    #[arg(value_name = "NAME")]
+    report: Report,
+    /// The length of a window, or `all` for a single one
+    #[arg(long, value_name = "DURATION|all", default_value = "1m", value_parser = values::window)]
+    window: Window,
+    /// Exit with 1 when something is stuck, and with 2 when there were no traces to check
+    #[arg(long)]
+    check: bool,
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: Format,
+    #[command(flatten)]
+    read: ReadArgs,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let depth = if self.check { Depth::Verdicts } else { self.report.depth() };
+        let Read { mut analysis, bar } = read(&self.read, self.read.source.options()?, depth)?;
+        let check = self.check.then(|| analysis.check()).transpose()?;
+        let table = analysis.report(self.report, self.window)?;
+        drop(bar);
+
+        let columns = self.report.columns();
+        let mut rows = Rows::new(self.format, &columns, &self.table_columns(&columns));
+        unless_closed(table.each(|row| rows.write(&row)).and_then(|()| rows.finish()))?;
+        let is_empty = rows.count() == 0;
+        drop(table);
+
+        let covered = analysis.coverage();
+        let exit = coverage::tell_coverage(&covered);
+        if is_empty && self.report == Report::StuckTrace && covered.counts.traced() > 0 && exit == Exit::Fine {
+            tell(if analysis.routes().is_empty() {
+                "with no routes, nothing can be stuck"
+            } else {
+                "nothing is stuck"
+            });
+        }
+        Ok(exit.max(match check {
+            Some((_, true)) => {
+                tell("check failed: something is stuck; `hopline report stuck_trace` says what and why");
+                Exit::ProblemFound
+            }
+            Some((0, false)) => {
+                tell("check failed: there were no traces to check on any route");
+                Exit::Incomplete
+            }
+            _ => Exit::Fine,
+        }))
+    }
+
+    fn table_columns(&self, columns: &[&'static str]) -> Vec<&'static str> {
+        if self.report == Report::StuckTrace {
+            return STUCK_TABLE.to_vec();
+        }
+        columns.iter().copied().filter(|column| self.window != Window::ALL || !column.starts_with("window_")).collect()
+    }
+}

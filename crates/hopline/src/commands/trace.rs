@@ -1,0 +1,69 @@
+use std::ffi::OsString;
+
+use clap::ArgGroup;
+use hopline_journey::{Coverage, Depth, Wanted};
+
+use crate::args::ReadArgs;
+use crate::output::{Format, coverage, journeys, tell};
+use crate::read::{Read, read};
+use crate::{Exit, unless_closed};
+
+/// Show one record's journey: where it is, and why it has gone no further
+#[derive(clap::Args)]
+#[command(
+    group(ArgGroup::new("wanted").required(true)),
+    after_help = "Example:\n  hopline trace --key order-7 -b localhost:9092 --route 'placed > enrich > enriched > ship'"
+)]
+pub struct Args {
+    /// A trace id, or a correlation id
+    #[arg(group = "wanted")]
+    id: Option<String>,
+    /// Every journey with a record of this key, and such records with no trace
+    #[arg(long, group = "wanted", allow_hyphen_values = true)]
+    key: Option<OsString>,
+    /// As --key, for a binary key
+    #[arg(long, group = "wanted", value_name = "HEX", value_parser = hex_key)]
+    key_hex: Option<Wanted>,
+    /// `table` is a tree
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: Format,
+    #[command(flatten)]
+    read: ReadArgs,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let by_key = self.key.clone().map(|key| Wanted::Key(key.into_encoded_bytes()));
+        let wanted = by_key.or(self.key_hex.clone()).unwrap_or_else(|| Wanted::Id(self.id.clone().unwrap_or_default()));
+        let Read { mut analysis, bar } = read(&self.read, self.read.source.options()?, Depth::Verdicts)?;
+        let found = analysis.find(&wanted)?;
+        drop(bar);
+        unless_closed(journeys::write(&found, self.format))?;
+        let covered = analysis.coverage();
+        let exit = coverage::tell_coverage(&covered);
+        if found.omitted > 0 {
+            tell(&format!("{} older matches are not shown; narrow --from and --to to see them", found.omitted));
+        }
+        if found.journeys.is_empty() && found.untraced.is_empty() {
+            self.tell_nothing_found(&covered);
+        }
+        Ok(exit)
+    }
+
+    fn tell_nothing_found(&self, covered: &Coverage) {
+        let what = if self.id.is_some() {
+            "no trace has this id (for a record's key, use --key)"
+        } else {
+            "no record has this key"
+        };
+        let earlier = if covered.period.from.is_some() { "; --from start reads further back" } else { "" };
+        tell(&format!("nothing found: {what}{earlier}"));
+        if self.key.is_some() && covered.counts.binary_keys > 0 {
+            tell(&format!("{} keys are binary or registry-framed; --key-hex takes those", covered.counts.binary_keys));
+        }
+    }
+}
+
+fn hex_key(text: &str) -> Result<Wanted, hex::FromHexError> {
+    hex::decode(text.trim().trim_start_matches("0x")).map(Wanted::Key)
+}
