@@ -4,3 +4,4 @@
 mod brokers;
 mod library;
 mod program;
+mod reader;
