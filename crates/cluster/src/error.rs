@@ -21,11 +21,7 @@ pub enum Error {
         Some(known) => format!("did you mean {known}?"),
         None => "-X takes the settings of Kafka's clients, such as bootstrap.servers".to_owned(),
     })]
-    UnknownSetting {
-        origin: Origin,
-        key: String,
-        suggestion: Option<&'static str>,
-    },
+    UnknownSetting { origin: Origin, key: String, suggestion: Option<&'static str> },
     #[error(
         "{origin}: cannot honour {setting}, because hopline makes plaintext connections only; \
          use a plaintext listener, with -X security.protocol=PLAINTEXT"
@@ -38,10 +34,7 @@ pub enum Error {
          make advertised.listeners reachable from here, or use another listener: {}",
         join(faults)
     )]
-    Advertised {
-        bootstrap: String,
-        faults: Vec<Fault>,
-    },
+    Advertised { bootstrap: String, faults: Vec<Fault> },
     #[error("cannot get the list of topics: {0}")]
     Metadata(Fault),
     #[error(transparent)]

@@ -74,12 +74,7 @@ const LOOK_BACK_OFFSETS: i64 = 32;
 
 impl Span {
     /// Puts offsets in order that were taken one after another from a moving log.
-    pub(crate) fn new(
-        (topic, partition): (&str, i32),
-        log: std::ops::Range<i64>,
-        first: i64,
-        stable: i64,
-    ) -> Self {
+    pub(crate) fn new((topic, partition): (&str, i32), log: std::ops::Range<i64>, first: i64, stable: i64) -> Self {
         let end = log.end.max(0);
         let log_start = log.start.clamp(0, end);
         let first = first.clamp(log_start, end);
@@ -98,9 +93,7 @@ impl Span {
     pub(crate) fn share_of(&self, log_bytes: u64) -> u64 {
         let read = u128::from(self.end.abs_diff(self.start));
         let held = u128::from(self.end.abs_diff(self.log_start));
-        (u128::from(log_bytes) * read)
-            .checked_div(held)
-            .unwrap_or(0) as u64
+        (u128::from(log_bytes) * read).checked_div(held).unwrap_or(0) as u64
     }
 
     pub(crate) fn problem(&self, message: impl Into<String>) -> Problem {

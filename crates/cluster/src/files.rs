@@ -14,11 +14,7 @@ use crate::problem::Problems;
 use crate::scan::{Feed, Ledger, Piece, joined};
 use crate::{Error, OpenTransaction, Outcome, Plan, Problem, Span, Topic};
 
-const INTERNAL_TOPICS: [&str; 3] = [
-    "__consumer_offsets",
-    "__share_group_state",
-    "__transaction_state",
-];
+const INTERNAL_TOPICS: [&str; 3] = ["__consumer_offsets", "__share_group_state", "__transaction_state"];
 
 /// The partitions in one directory.
 pub struct Files {
@@ -42,38 +38,23 @@ impl Files {
         let dir = LogDir::open(path)?;
         let logs = dir.partitions().iter().map(|partition| {
             let (partition, contents) = (partition.clone(), OnceLock::new());
-            Arc::new(Log {
-                partition,
-                contents,
-            })
+            Arc::new(Log { partition, contents })
         });
-        Ok(Self {
-            logs: logs.collect(),
-        })
+        Ok(Self { logs: logs.collect() })
     }
 
     pub(crate) fn topics(&self) -> Vec<Topic> {
-        let topics = self
-            .logs
-            .chunk_by(|a, b| a.partition.topic == b.partition.topic);
+        let topics = self.logs.chunk_by(|a, b| a.partition.topic == b.partition.topic);
         let topics = topics.map(|logs| {
             let name = logs[0].partition.topic.clone();
-            Topic {
-                internal: INTERNAL_TOPICS.contains(&name.as_str()),
-                partitions: logs.len(),
-                name,
-            }
+            Topic { internal: INTERNAL_TOPICS.contains(&name.as_str()), partitions: logs.len(), name }
         });
         topics.collect()
     }
 
     fn logs_of(&self, topic: &str) -> &[Arc<Log>] {
-        let from = self
-            .logs
-            .partition_point(|log| *log.partition.topic < *topic);
-        let to = self
-            .logs
-            .partition_point(|log| *log.partition.topic <= *topic);
+        let from = self.logs.partition_point(|log| *log.partition.topic < *topic);
+        let to = self.logs.partition_point(|log| *log.partition.topic <= *topic);
         &self.logs[from..to]
     }
 
@@ -120,10 +101,7 @@ impl Files {
 /// A directory does not say how many partitions a topic has, so only a gap shows one to be missing.
 fn absence(topic: &str, logs: &[Arc<Log>]) -> Option<Problem> {
     if logs.is_empty() {
-        return Some(Problem::on_topic(
-            topic,
-            "the directory has no partition of it",
-        ));
+        return Some(Problem::on_topic(topic, "the directory has no partition of it"));
     }
     let (missing, _) = (0..).zip(logs).find(|(i, log)| log.partition.index != *i)?;
     let message = format!(
@@ -136,9 +114,7 @@ fn absence(topic: &str, logs: &[Arc<Log>]) -> Option<Problem> {
 impl Log {
     /// With the number of bytes that reading it takes.
     fn span(&self, since_ms: Option<i64>) -> (Span, u64) {
-        let contents = self
-            .contents
-            .get_or_init(|| Contents::new(self.partition.survey()));
+        let contents = self.contents.get_or_init(|| Contents::new(self.partition.survey()));
         let survey = &contents.survey;
         let span = Span::new(
             (&self.partition.topic, self.partition.index),
@@ -157,11 +133,7 @@ impl Contents {
         let ledger = in_doubt.then(|| {
             let mut ledger = Ledger::default();
             for piece in &survey.pieces {
-                for damage in survey
-                    .damage
-                    .iter()
-                    .filter(|d| piece.offsets.contains(&d.offset))
-                {
+                for damage in survey.damage.iter().filter(|d| piece.offsets.contains(&d.offset)) {
                     ledger.break_at(damage.offset..damage.offset + 1);
                 }
                 ledger.feed(&read(piece));
@@ -194,12 +166,9 @@ impl Contents {
     async fn scan(&self, index: usize, feed: &Feed) {
         let span = &feed.spans()[index];
         let pieces = self.pieces(span);
-        let from = pieces
-            .first()
-            .map_or(span.start, |piece| piece.offsets.start);
+        let from = pieces.first().map_or(span.start, |piece| piece.offsets.start);
         for damage in &self.survey.damage {
-            let may_reach_span =
-                damage.offset >= from || matches!(damage.cause, Cause::Unlisted(_));
+            let may_reach_span = damage.offset >= from || matches!(damage.cause, Cause::Unlisted(_));
             if may_reach_span || damage.transactions_in_doubt > 0 {
                 feed.report(index, &describe(damage));
             }
@@ -213,9 +182,7 @@ impl Contents {
             let mut piece = joined(spawn_blocking(move || read(&stored))).await;
             feed.settle(&mut lease, piece.bytes.len());
             piece.offsets = piece.offsets.start.max(span.start)..piece.offsets.end.min(span.end);
-            feed.deliver(index, piece, Some(lease.into()), |batch| {
-                self.outcome(batch)
-            });
+            feed.deliver(index, piece, Some(lease.into()), |batch| self.outcome(batch));
         }
     }
 }
@@ -223,28 +190,16 @@ impl Contents {
 fn read(stored: &hopline_segment::Piece) -> Piece {
     let (offsets, mut buffer) = (stored.offsets.clone(), Vec::new());
     match stored.read(&mut buffer).map(<[u8]>::len) {
-        Ok(length) => Piece {
-            offsets,
-            bytes: Bytes::from(buffer).slice(..length),
-            damage: None,
-        },
+        Ok(length) => Piece { offsets, bytes: Bytes::from(buffer).slice(..length), damage: None },
         Err(damage) => Piece::empty(offsets, Some(describe(&damage))),
     }
 }
 
 fn describe(damage: &Damage) -> String {
-    let Damage {
-        offset,
-        position,
-        cause,
-        ..
-    } = damage;
+    let Damage { offset, position, cause, .. } = damage;
     let doubt = match damage.transactions_in_doubt {
         0 => "",
         _ => ". Transactions that were open there are left out too, as their markers may be lost",
     };
-    format!(
-        "offset {offset} (byte {position} of {}): {cause}{doubt}",
-        damage.path.display()
-    )
+    format!("offset {offset} (byte {position} of {}): {cause}{doubt}", damage.path.display())
 }

@@ -13,25 +13,15 @@ pub struct Problem {
 
 impl Problem {
     pub(crate) fn general(message: impl Into<String>) -> Self {
-        Self {
-            topic: None,
-            partition: None,
-            message: message.into(),
-        }
+        Self { topic: None, partition: None, message: message.into() }
     }
 
     pub(crate) fn on_topic(topic: &str, message: impl Into<String>) -> Self {
-        Self {
-            topic: Some(topic.to_owned()),
-            ..Self::general(message)
-        }
+        Self { topic: Some(topic.to_owned()), ..Self::general(message) }
     }
 
     pub(crate) fn on_partition(topic: &str, partition: i32, message: impl Into<String>) -> Self {
-        Self {
-            partition: Some(partition),
-            ..Self::on_topic(topic, message)
-        }
+        Self { partition: Some(partition), ..Self::on_topic(topic, message) }
     }
 }
 
@@ -67,10 +57,7 @@ impl Problems {
         if self.listed.len() < LISTED_MAX {
             self.listed.push(problem);
         } else {
-            self.overflow
-                .entry(problem.topic.clone())
-                .and_modify(|(_, more)| *more += 1)
-                .or_insert((problem, 0));
+            self.overflow.entry(problem.topic.clone()).and_modify(|(_, more)| *more += 1).or_insert((problem, 0));
         }
     }
 
@@ -110,10 +97,7 @@ mod tests {
         assert_eq!(lines[0], "topic big partition 0: no leader");
         assert_eq!(
             lines[LISTED_MAX..],
-            [
-                "topic big: partition 100: no leader (and 49 more not listed)",
-                "topic small partition 7: no leader"
-            ]
+            ["topic big: partition 100: no leader (and 49 more not listed)", "topic small partition 7: no leader"]
         );
     }
 }

@@ -56,13 +56,7 @@ impl Connection {
                 () = read_answers(reader, awaited, &peer) => {}
             }
         });
-        Self {
-            address,
-            versions,
-            next_id: AtomicI32::new(1),
-            outbox,
-            task: task.abort_handle(),
-        }
+        Self { address, versions, next_id: AtomicI32::new(1), outbox, task: task.abort_handle() }
     }
 
     pub fn is_closed(&self) -> bool {
@@ -101,10 +95,7 @@ impl Connection {
     async fn exchange(&self, frame: Bytes, correlation_id: i32) -> Result<Bytes, Fault> {
         let closed = || Fault::HungUp(self.address.clone());
         let (reply, answer) = oneshot::channel();
-        let awaited = Awaited {
-            correlation_id,
-            reply,
-        };
+        let awaited = Awaited { correlation_id, reply };
         let queued = self.outbox.send((frame, awaited)).await;
         queued.map_err(|_| closed())?;
         answer.await.map_err(|_| closed())?
@@ -123,9 +114,7 @@ async fn write_frames(
     sent: mpsc::Sender<Awaited>,
 ) {
     while let Some((frame, awaited)) = frames.recv().await {
-        if sent.send(awaited).await.is_err()
-            || writer.write_all(&frame).await.is_err()
-            || writer.flush().await.is_err()
+        if sent.send(awaited).await.is_err() || writer.write_all(&frame).await.is_err() || writer.flush().await.is_err()
         {
             return;
         }
@@ -133,11 +122,7 @@ async fn write_frames(
 }
 
 /// Brokers answer in the order asked. After any failure the stream's position is unknown.
-async fn read_answers(
-    mut reader: impl AsyncRead + Unpin,
-    mut awaited: mpsc::Receiver<Awaited>,
-    address: &Address,
-) {
+async fn read_answers(mut reader: impl AsyncRead + Unpin, mut awaited: mpsc::Receiver<Awaited>, address: &Address) {
     while let Some(next) = awaited.recv().await {
         let answer = read_answer(&mut reader, next.correlation_id, address).await;
         let failed = answer.is_err();
@@ -157,19 +142,11 @@ async fn read_answer(
     let size = frame_size([prefix[0], prefix[1], prefix[2], prefix[3]])
         .map_err(|error| Fault::Wire(address.clone(), error))?;
     let frame = read_bytes(reader, size, address).await?;
-    if frame.starts_with(&correlation_id.to_be_bytes()) {
-        Ok(frame)
-    } else {
-        Err(Fault::NotKafka(address.clone()))
-    }
+    if frame.starts_with(&correlation_id.to_be_bytes()) { Ok(frame) } else { Err(Fault::NotKafka(address.clone())) }
 }
 
 /// Reads straight into the buffer that the records are later borrowed from.
-async fn read_bytes(
-    reader: &mut (impl AsyncRead + Unpin),
-    size: usize,
-    address: &Address,
-) -> Result<Bytes, Fault> {
+async fn read_bytes(reader: &mut (impl AsyncRead + Unpin), size: usize, address: &Address) -> Result<Bytes, Fault> {
     let mut buffer = Vec::with_capacity(size).limit(size);
     while buffer.has_remaining_mut() {
         match timeout(SILENCE_MAX, reader.read_buf(&mut buffer)).await {

@@ -29,19 +29,14 @@ pub type Versions = HashMap<i16, RangeInclusive<i16>>;
 pub async fn dial(address: &Address, deadline: Instant) -> Result<Connection, Fault> {
     let targets = timeout_at(deadline, resolve(address)).await.ok().flatten();
     let targets = targets.ok_or_else(|| Fault::Unresolved(address.clone()))?;
-    let attempts = targets
-        .into_iter()
-        .map(|to| Box::pin(TcpStream::connect(to)));
+    let attempts = targets.into_iter().map(|to| Box::pin(TcpStream::connect(to)));
     let (mut stream, _) = timeout_at(deadline, select_ok(attempts))
         .await
         .map_err(|_| Fault::Unreachable(address.clone()))?
         .map_err(|error| Fault::io(address, &error))?;
-    stream
-        .set_nodelay(true)
-        .map_err(|error| Fault::io(address, &error))?;
-    let versions = timeout_at(deadline, negotiate(&mut stream, address))
-        .await
-        .map_err(|_| Fault::Silent(address.clone()))??;
+    stream.set_nodelay(true).map_err(|error| Fault::io(address, &error))?;
+    let versions =
+        timeout_at(deadline, negotiate(&mut stream, address)).await.map_err(|_| Fault::Silent(address.clone()))??;
     Ok(Connection::start(stream, address.clone(), versions))
 }
 
@@ -62,26 +57,18 @@ async fn negotiate(stream: &mut TcpStream, address: &Address) -> Result<Versions
         version = 0;
         body = ask_versions(stream, address, version).await?;
     }
-    let answer = decode_response::<ApiVersionsRequest>(body, version)
-        .map_err(|_| Fault::NotKafka(address.clone()))?;
+    let answer = decode_response::<ApiVersionsRequest>(body, version).map_err(|_| Fault::NotKafka(address.clone()))?;
     Fault::check(answer.error_code)?;
     let offered = answer.api_keys.iter();
-    Ok(offered
-        .map(|api| (api.api_key, api.min_version..=api.max_version))
-        .collect())
+    Ok(offered.map(|api| (api.api_key, api.min_version..=api.max_version)).collect())
 }
 
-async fn ask_versions(
-    stream: &mut TcpStream,
-    address: &Address,
-    version: i16,
-) -> Result<Bytes, Fault> {
+async fn ask_versions(stream: &mut TcpStream, address: &Address, version: i16) -> Result<Bytes, Fault> {
     let io = |error| Fault::io(address, &error);
     let request = ApiVersionsRequest::default()
         .with_client_software_name("hopline".into())
         .with_client_software_version(env!("CARGO_PKG_VERSION").into());
-    let frame = encode_request(&request, version, 0, CLIENT_ID)
-        .map_err(|error| Fault::Wire(address.clone(), error))?;
+    let frame = encode_request(&request, version, 0, CLIENT_ID).map_err(|error| Fault::Wire(address.clone(), error))?;
     stream.write_all(&frame).await.map_err(io)?;
 
     let size = stream.read_u32().await.map_err(io)?;

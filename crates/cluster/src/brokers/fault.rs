@@ -59,9 +59,7 @@ pub enum Fault {
     NoCoordinator,
     #[error("the broker gave no answer about it")]
     Unanswered,
-    #[error(
-        "its leader no longer has these offsets; the log was truncated or recreated, so run again"
-    )]
+    #[error("its leader no longer has these offsets; the log was truncated or recreated, so run again")]
     Truncated,
     #[error("{}", explain(*.0))]
     Kafka(ResponseError),
@@ -77,9 +75,7 @@ impl Fault {
         let address = address.clone();
         match error.kind() {
             ConnectionRefused => Self::Refused(address),
-            UnexpectedEof | ConnectionReset | ConnectionAborted | BrokenPipe => {
-                Self::HungUp(address)
-            }
+            UnexpectedEof | ConnectionReset | ConnectionAborted | BrokenPipe => Self::HungUp(address),
             _ => Self::Io(address, error.to_string()),
         }
     }

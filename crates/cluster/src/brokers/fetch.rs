@@ -77,20 +77,14 @@ impl Brokers {
                 given.insert(Partition::new(&topic.topic, data.partition_index), data);
             }
         }
-        let partitions = targets.iter().map(|(partition, _)| {
-            fetched(given.remove(partition).ok_or(Fault::Unanswered)?, isolation)
-        });
+        let partitions =
+            targets.iter().map(|(partition, _)| fetched(given.remove(partition).ok_or(Fault::Unanswered)?, isolation));
         let partitions = partitions.collect();
         Ok(Response { partitions, waited })
     }
 }
 
-fn request(
-    isolation: Isolation,
-    targets: &[Target],
-    offsets: &[i64],
-    bytes: usize,
-) -> FetchRequest {
+fn request(isolation: Isolation, targets: &[Target], offsets: &[i64], bytes: usize) -> FetchRequest {
     let bytes = i32::try_from(bytes).unwrap_or(i32::MAX);
     let mut offsets = offsets.iter().copied();
     let partition = |(partition, leader): &Target| {
@@ -100,11 +94,7 @@ fn request(
             .with_fetch_offset(offsets.next().unwrap_or_default())
             .with_partition_max_bytes(bytes)
     };
-    let topic = |name, partitions| {
-        FetchTopic::default()
-            .with_topic(name)
-            .with_partitions(partitions)
-    };
+    let topic = |name, partitions| FetchTopic::default().with_topic(name).with_partitions(partitions);
     FetchRequest::default()
         .with_max_wait_ms(WAIT_MAX.as_millis() as i32)
         .with_min_bytes(0)

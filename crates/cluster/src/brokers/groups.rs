@@ -10,9 +10,7 @@ use futures_util::future::join_all;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
-use kafka_protocol::messages::{
-    DescribeGroupsRequest, GroupId, ListGroupsRequest, OffsetFetchRequest, TopicName,
-};
+use kafka_protocol::messages::{DescribeGroupsRequest, GroupId, ListGroupsRequest, OffsetFetchRequest, TopicName};
 
 use super::connection::{Call, Connection, IN_FLIGHT_MAX};
 use super::fault::Retry;
@@ -87,9 +85,7 @@ impl Brokers {
         }
         // No broker lists a group whose coordinator is absent, or moved between two lists.
         if before != after {
-            census
-                .gaps
-                .push(Fault::Kafka(ResponseError::NotCoordinator));
+            census.gaps.push(Fault::Kafka(ResponseError::NotCoordinator));
         } else if after.is_some_and(|leaders| leaders.values().any(Option::is_none)) {
             census.gaps.push(Fault::NoCoordinator);
         }
@@ -97,19 +93,15 @@ impl Brokers {
     }
 
     fn coordinators(&self) -> Option<Leaders> {
-        self.view()
-            .leaders(&topic_name(OFFSETS_TOPIC))
-            .ok()
-            .cloned()
+        self.view().leaders(&topic_name(OFFSETS_TOPIC)).ok().cloned()
     }
 
     async fn groups_of(&self, node: i32, topics: &HashSet<&str>) -> Result<Vec<Found>, Fault> {
         let connection = self.connection(node).await?;
         let list = connection.call(&ListGroupsRequest::default()).await?;
         Fault::check(list.error_code)?;
-        let (shared, mut found): (Vec<_>, Vec<_>) = (list.groups.iter())
-            .map(Found::listed)
-            .partition(|found| found.group.kind == GroupKind::Share);
+        let (shared, mut found): (Vec<_>, Vec<_>) =
+            (list.groups.iter()).map(Found::listed).partition(|found| found.group.kind == GroupKind::Share);
 
         if connection.version::<ListGroupsRequest>()? < LISTS_STATE_SINCE {
             for chunk in found.chunks_mut(GROUPS_PER_REQUEST) {
@@ -122,12 +114,7 @@ impl Brokers {
             }
         } else {
             for chunk in found.chunks_mut(IN_FLIGHT_MAX) {
-                join_all(
-                    chunk
-                        .iter_mut()
-                        .map(|f| offsets_of_one(&connection, f, topics)),
-                )
-                .await;
+                join_all(chunk.iter_mut().map(|f| offsets_of_one(&connection, f, topics))).await;
             }
         }
         found.extend(shared);
@@ -157,10 +144,7 @@ impl Census {
             }
             group
         });
-        Groups {
-            groups: groups.collect(),
-            problems: problems.finish(),
-        }
+        Groups { groups: groups.collect(), problems: problems.finish() }
     }
 }
 
@@ -208,14 +192,11 @@ fn kind(group_type: &str, protocol_type: &str) -> GroupKind {
 }
 
 fn has_members(state: &str) -> bool {
-    !["", "Empty", "Dead"]
-        .iter()
-        .any(|idle| idle.eq_ignore_ascii_case(state))
+    !["", "Empty", "Dead"].iter().any(|idle| idle.eq_ignore_ascii_case(state))
 }
 
 async fn describe(connection: &Connection, groups: &mut [Found]) {
-    let request =
-        DescribeGroupsRequest::default().with_groups(groups.iter().map(Found::id).collect());
+    let request = DescribeGroupsRequest::default().with_groups(groups.iter().map(Found::id).collect());
     match connection.call(&request).await {
         Err(fault) => fail_all(groups, &fault),
         Ok(response) => match_up(
@@ -233,11 +214,8 @@ async fn describe(connection: &Connection, groups: &mut [Found]) {
 /// Asks for all of each group's offsets: naming the partitions would repeat them for every group.
 /// Offsets of open transactions are not waited for; the last committed ones are given.
 async fn offsets_of_many(connection: &Connection, groups: &mut [Found], topics: &HashSet<&str>) {
-    let asked = groups.iter().map(|found| {
-        OffsetFetchRequestGroup::default()
-            .with_group_id(found.id())
-            .with_topics(None)
-    });
+    let asked =
+        groups.iter().map(|found| OffsetFetchRequestGroup::default().with_group_id(found.id()).with_topics(None));
     let request = OffsetFetchRequest::default().with_groups(asked.collect());
     match connection.call(&request).await {
         Err(fault) => fail_all(groups, &fault),
@@ -247,18 +225,9 @@ async fn offsets_of_many(connection: &Connection, groups: &mut [Found], topics: 
             |g| &g.group_id,
             |found, answer| {
                 found.note(Fault::check(answer.error_code));
-                for topic in answer
-                    .topics
-                    .iter()
-                    .filter(|t| topics.contains(t.name.as_str()))
-                {
+                for topic in answer.topics.iter().filter(|t| topics.contains(t.name.as_str())) {
                     for p in &topic.partitions {
-                        found.add_offset(
-                            &topic.name,
-                            p.partition_index,
-                            p.committed_offset,
-                            p.error_code,
-                        );
+                        found.add_offset(&topic.name, p.partition_index, p.committed_offset, p.error_code);
                     }
                 }
             },
@@ -267,26 +236,15 @@ async fn offsets_of_many(connection: &Connection, groups: &mut [Found], topics: 
 }
 
 async fn offsets_of_one(connection: &Connection, found: &mut Found, topics: &HashSet<&str>) {
-    let request = OffsetFetchRequest::default()
-        .with_group_id(found.id())
-        .with_topics(None);
+    let request = OffsetFetchRequest::default().with_group_id(found.id()).with_topics(None);
     let answer = match connection.call(&request).await {
         Ok(answer) => answer,
         Err(fault) => return found.note(Err(fault)),
     };
     found.note(Fault::check(answer.error_code));
-    for topic in answer
-        .topics
-        .iter()
-        .filter(|t| topics.contains(t.name.as_str()))
-    {
+    for topic in answer.topics.iter().filter(|t| topics.contains(t.name.as_str())) {
         for p in &topic.partitions {
-            found.add_offset(
-                &topic.name,
-                p.partition_index,
-                p.committed_offset,
-                p.error_code,
-            );
+            found.add_offset(&topic.name, p.partition_index, p.committed_offset, p.error_code);
         }
     }
 }
@@ -298,12 +256,7 @@ fn fail_all(groups: &mut [Found], fault: &Fault) {
 }
 
 /// Applies to each group its answer, and fails those that have none.
-fn match_up<A>(
-    groups: &mut [Found],
-    answers: &[A],
-    id: impl Fn(&A) -> &GroupId,
-    apply: impl Fn(&mut Found, &A),
-) {
+fn match_up<A>(groups: &mut [Found], answers: &[A], id: impl Fn(&A) -> &GroupId, apply: impl Fn(&mut Found, &A)) {
     let by_name: BTreeMap<_, _> = answers.iter().map(|a| (id(a).as_str(), a)).collect();
     for found in groups {
         match by_name.get(found.group.name.as_str()) {

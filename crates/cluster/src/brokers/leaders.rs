@@ -25,12 +25,7 @@ pub fn by_topic<P, T>(
 ) -> Vec<T> {
     targets
         .chunk_by(|a, b| a.0.topic == b.0.topic)
-        .map(|run| {
-            topic(
-                run[0].0.topic.clone(),
-                run.iter().map(&mut partition).collect(),
-            )
-        })
+        .map(|run| topic(run[0].0.topic.clone(), run.iter().map(&mut partition).collect()))
         .collect()
 }
 
@@ -45,10 +40,8 @@ impl Brokers {
         let mut answers = self.ask_leaders_once(partitions, &request, &read).await;
         let mut retry = Retry::default();
         loop {
-            let (failed, faults): (Vec<_>, Vec<_>) = answers
-                .iter()
-                .filter_map(|(key, answer)| Some((key.clone(), answer.as_ref().err()?.clone())))
-                .unzip();
+            let (failed, faults): (Vec<_>, Vec<_>) =
+                answers.iter().filter_map(|(key, answer)| Some((key.clone(), answer.as_ref().err()?.clone()))).unzip();
             if !retry.pause(&faults).await {
                 return answers;
             }
@@ -67,10 +60,7 @@ impl Brokers {
         let mut by_node = BTreeMap::<i32, Vec<Target>>::new();
         for partition in partitions.iter().cloned() {
             match self.view().leader(&partition) {
-                Ok(leader) => by_node
-                    .entry(leader.node)
-                    .or_default()
-                    .push((partition, leader)),
+                Ok(leader) => by_node.entry(leader.node).or_default().push((partition, leader)),
                 Err(fault) => drop(answers.insert(partition, Err(fault))),
             }
         }

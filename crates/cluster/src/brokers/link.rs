@@ -34,11 +34,7 @@ struct State {
 
 impl Link {
     pub fn new(node: i32, address: Address) -> Self {
-        Self {
-            address,
-            node,
-            state: Mutex::default(),
-        }
+        Self { address, node, state: Mutex::default() }
     }
 
     pub async fn connection(&self) -> Result<Arc<Connection>, Fault> {

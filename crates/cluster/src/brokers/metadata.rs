@@ -60,10 +60,7 @@ impl View {
         let mut known = std::mem::take(&mut self.links);
         for broker in &answer.brokers {
             let node = broker.node_id.0;
-            let address = Address {
-                host: broker.host.to_string(),
-                port: u16::try_from(broker.port).unwrap_or(0),
-            };
+            let address = Address { host: broker.host.to_string(), port: u16::try_from(broker.port).unwrap_or(0) };
             let link = known.remove(&node).filter(|link| link.address == address);
             let link = link.unwrap_or_else(|| Arc::new(Link::new(node, address)));
             self.links.insert(node, link);
@@ -137,10 +134,7 @@ impl Brokers {
     }
 
     /// Brings the view of the brokers and of `topics` up to date, trying again if need be.
-    pub(super) async fn refresh(
-        &self,
-        topics: Option<&[TopicName]>,
-    ) -> Result<MetadataResponse, Fault> {
+    pub(super) async fn refresh(&self, topics: Option<&[TopicName]>) -> Result<MetadataResponse, Fault> {
         let mut retry = Retry::default();
         loop {
             match self.refresh_once(topics).await {

@@ -50,14 +50,8 @@ impl Brokers {
             async { dialling.await.unwrap_or(Err(Fault::Unanswered)) }
         });
         let reached = first_success(attempts).await;
-        let informant = reached.map_err(|faults| Error::Advertised {
-            bootstrap: address.to_string(),
-            faults,
-        })?;
-        Ok(Self {
-            view: Mutex::new(view),
-            informant: informant.into(),
-        })
+        let informant = reached.map_err(|faults| Error::Advertised { bootstrap: address.to_string(), faults })?;
+        Ok(Self { view: Mutex::new(view), informant: informant.into() })
     }
 
     fn view(&self) -> MutexGuard<'_, View> {

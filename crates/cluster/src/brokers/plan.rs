@@ -5,8 +5,7 @@ use std::ops::RangeInclusive;
 use kafka_protocol::messages::describe_log_dirs_request::DescribableLogDirTopic;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::{
-    DescribeLogDirsRequest, DescribeLogDirsResponse, ListOffsetsRequest, ListOffsetsResponse,
-    TopicName,
+    DescribeLogDirsRequest, DescribeLogDirsResponse, ListOffsetsRequest, ListOffsetsResponse, TopicName,
 };
 
 use super::connection::Call;
@@ -63,9 +62,7 @@ impl Brokers {
             Some(time) => self.list_offsets(&partitions, Position::Time(time)).await,
             None => Answers::new(),
         };
-        let sizes = self
-            .ask_leaders_once(&partitions, sizes_request, sizes)
-            .await;
+        let sizes = self.ask_leaders_once(&partitions, sizes_request, sizes).await;
 
         let mut plan = Plan::default();
         for p in &partitions {
@@ -75,8 +72,7 @@ impl Brokers {
                 Some(Ok(..0)) => end,
                 Some(Ok(offset)) => *offset,
                 Some(Err(fault)) => {
-                    let message =
-                        format!("read from its start: a search by time failed, as {fault}");
+                    let message = format!("read from its start: a search by time failed, as {fault}");
                     problems.push(Problem::on_partition(&p.topic, p.index, message));
                     log_start
                 }
@@ -84,10 +80,7 @@ impl Brokers {
             let span = Span::new((&p.topic, p.index), log_start..end, first, stable);
             plan.estimated_bytes = plan.estimated_bytes.saturating_add(match sizes[p] {
                 Ok(bytes) => span.share_of(bytes),
-                Err(_) => span
-                    .end
-                    .abs_diff(span.start)
-                    .saturating_mul(BYTES_PER_OFFSET),
+                Err(_) => span.end.abs_diff(span.start).saturating_mul(BYTES_PER_OFFSET),
             });
             plan.spans.push(span);
         }
@@ -95,11 +88,7 @@ impl Brokers {
         Ok(plan)
     }
 
-    async fn partitions(
-        &self,
-        topics: &[String],
-        problems: &mut Problems,
-    ) -> Result<Vec<Partition>, Error> {
+    async fn partitions(&self, topics: &[String], problems: &mut Problems) -> Result<Vec<Partition>, Error> {
         let names: Vec<_> = topics.iter().map(|name| topic_name(name)).collect();
         let mut retry = Retry::default();
         loop {
@@ -109,26 +98,20 @@ impl Brokers {
                 match self.view().leaders(name) {
                     Ok(found) => partitions.extend(found.keys().map(|&i| Partition::new(name, i))),
                     Err(fault) => {
-                        failed.push(Problem::on_topic(
-                            name,
-                            format!("left out, because {fault}"),
-                        ));
+                        failed.push(Problem::on_topic(name, format!("left out, because {fault}")));
                         faults.push(fault);
                     }
                 }
             }
             if !retry.pause(&faults).await {
-                failed
-                    .into_iter()
-                    .for_each(|problem| problems.push(problem));
+                failed.into_iter().for_each(|problem| problems.push(problem));
                 return Ok(partitions);
             }
         }
     }
 
     pub(super) async fn list_offsets(&self, of: &[Partition], position: Position) -> Answers<i64> {
-        self.ask_leaders(of, |targets| offsets_request(targets, position), offsets)
-            .await
+        self.ask_leaders(of, |targets| offsets_request(targets, position), offsets).await
     }
 }
 
@@ -146,11 +129,7 @@ fn offsets_request(targets: &[Target], position: Position) -> ListOffsetsRequest
             .with_current_leader_epoch(leader.epoch)
             .with_timestamp(timestamp)
     };
-    let topic = |name, partitions| {
-        ListOffsetsTopic::default()
-            .with_name(name)
-            .with_partitions(partitions)
-    };
+    let topic = |name, partitions| ListOffsetsTopic::default().with_name(name).with_partitions(partitions);
     ListOffsetsRequest::default()
         .with_replica_id((-1).into())
         .with_isolation_level(isolation as i8)
@@ -169,11 +148,8 @@ fn offsets(response: ListOffsetsResponse) -> Answers<i64> {
 }
 
 fn sizes_request(targets: &[Target]) -> DescribeLogDirsRequest {
-    let topic = |name: TopicName, partitions| {
-        DescribableLogDirTopic::default()
-            .with_topic(name)
-            .with_partitions(partitions)
-    };
+    let topic =
+        |name: TopicName, partitions| DescribableLogDirTopic::default().with_topic(name).with_partitions(partitions);
     DescribeLogDirsRequest::default().with_topics(Some(by_topic(targets, |t| t.0.index, topic)))
 }
 

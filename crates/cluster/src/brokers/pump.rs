@@ -43,13 +43,7 @@ pub struct Reading {
 
 impl Reading {
     pub fn new(span: usize, partition: Partition, cursor: Cursor) -> Self {
-        Self {
-            span,
-            partition,
-            cursor,
-            retry: Retry::default(),
-            empty_answers: 0,
-        }
+        Self { span, partition, cursor, retry: Retry::default(), empty_answers: 0 }
     }
 }
 
@@ -117,12 +111,7 @@ impl<'a, S: FnMut(Arrival)> Pump<'a, S> {
             self.start_fetches();
             self.start_detour();
             match self.pending.next().await {
-                Some(Event::Fetched {
-                    node,
-                    asked,
-                    response,
-                    lease,
-                }) => {
+                Some(Event::Fetched { node, asked, response, lease }) => {
                     self.on_response(node, asked, response, lease);
                 }
                 Some(Event::Rerouted(readings)) => self.on_rerouted(readings),
@@ -144,11 +133,7 @@ impl<'a, S: FnMut(Arrival)> Pump<'a, S> {
     }
 
     fn lane(&mut self, node: i32) -> &mut Lane {
-        self.lanes.entry(node).or_insert(Lane {
-            queue: VecDeque::new(),
-            width: WIDTH_MAX,
-            busy: false,
-        })
+        self.lanes.entry(node).or_insert(Lane { queue: VecDeque::new(), width: WIDTH_MAX, busy: false })
     }
 
     fn start_fetches(&mut self) {
@@ -159,24 +144,13 @@ impl<'a, S: FnMut(Arrival)> Pump<'a, S> {
                 continue;
             }
             lane.busy = true;
-            let asked: Vec<_> = lane
-                .queue
-                .drain(..lane.width.min(lane.queue.len()))
-                .collect();
-            let (targets, offsets): (Vec<_>, Vec<_>) = (asked.iter())
-                .map(|(r, leader)| ((r.partition.clone(), *leader), r.cursor.position()))
-                .unzip();
+            let asked: Vec<_> = lane.queue.drain(..lane.width.min(lane.queue.len())).collect();
+            let (targets, offsets): (Vec<_>, Vec<_>) =
+                (asked.iter()).map(|(r, leader)| ((r.partition.clone(), *leader), r.cursor.position())).unzip();
             let fetch = async move {
                 let lease = feed.lease(bytes).await;
-                let response = brokers
-                    .fetch(node, isolation, (&targets, &offsets), bytes)
-                    .await;
-                Event::Fetched {
-                    node,
-                    asked,
-                    response,
-                    lease,
-                }
+                let response = brokers.fetch(node, isolation, (&targets, &offsets), bytes).await;
+                Event::Fetched { node, asked, response, lease }
             };
             self.pending.push(fetch.boxed());
         }
@@ -186,8 +160,7 @@ impl<'a, S: FnMut(Arrival)> Pump<'a, S> {
         if !self.detours.is_empty() {
             let (readings, pause) = (std::mem::take(&mut self.detours), self.pause);
             self.pause = Duration::ZERO;
-            self.pending
-                .push(detour(self.brokers, readings, pause).boxed());
+            self.pending.push(detour(self.brokers, readings, pause).boxed());
         }
     }
 
@@ -240,13 +213,7 @@ impl<'a, S: FnMut(Arrival)> Pump<'a, S> {
     }
 
     /// Says whether the reading moved, as it always does if the leader `had_room`.
-    fn on_records(
-        &mut self,
-        reading: &mut Reading,
-        fetched: Fetched,
-        had_room: bool,
-        lease: &Arc<Lease>,
-    ) -> bool {
+    fn on_records(&mut self, reading: &mut Reading, fetched: Fetched, had_room: bool, lease: &Arc<Lease>) -> bool {
         let mut pieces = reading.cursor.cut(&fetched.records, fetched.high_watermark);
         if pieces.is_empty() && had_room {
             pieces.extend(reading.cursor.leap("the broker sends no whole batch there"));
@@ -255,12 +222,7 @@ impl<'a, S: FnMut(Arrival)> Pump<'a, S> {
             return false;
         }
         (reading.retry, reading.empty_answers) = (Retry::default(), 0);
-        (self.sink)(Arrival {
-            span: reading.span,
-            pieces,
-            aborted: fetched.aborted,
-            lease: Some(lease.clone()),
-        });
+        (self.sink)(Arrival { span: reading.span, pieces, aborted: fetched.aborted, lease: Some(lease.clone()) });
         true
     }
 
@@ -288,11 +250,7 @@ impl<'a, S: FnMut(Arrival)> Pump<'a, S> {
             return self.route(reading);
         }
         let out_of_range = matches!(fault, Fault::Kafka(OffsetOutOfRange));
-        let fault = if out_of_range {
-            Fault::Truncated
-        } else {
-            fault
-        };
+        let fault = if out_of_range { Fault::Truncated } else { fault };
         match reading.retry.after(&fault, Instant::now()) {
             Some(pause) => {
                 self.pause = self.pause.max(pause);
@@ -319,12 +277,7 @@ impl<'a, S: FnMut(Arrival)> Pump<'a, S> {
     }
 
     fn emit(&mut self, span: usize, piece: Option<Piece>) {
-        (self.sink)(Arrival {
-            span,
-            pieces: Vec::from_iter(piece),
-            aborted: Vec::new(),
-            lease: None,
-        });
+        (self.sink)(Arrival { span, pieces: Vec::from_iter(piece), aborted: Vec::new(), lease: None });
     }
 }
 
@@ -337,9 +290,7 @@ async fn detour(brokers: &Brokers, readings: Vec<(Reading, bool)>, pause: Durati
     }
     brokers.find_leaders(&all).await;
     out_of_range.sort();
-    let mut starts = brokers
-        .list_offsets(&out_of_range, Position::LogStart)
-        .await;
+    let mut starts = brokers.list_offsets(&out_of_range, Position::LogStart).await;
     let rerouted = readings.into_iter().map(|(reading, _)| {
         let start = starts.remove(&reading.partition).and_then(Result::ok);
         (reading, start)

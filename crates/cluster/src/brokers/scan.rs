@@ -39,9 +39,7 @@ impl Brokers {
                 }
             }
         };
-        Pump::new((self, feed), Uncommitted, &mut failed, pair)
-            .run(unpaired)
-            .await;
+        Pump::new((self, feed), Uncommitted, &mut failed, pair).run(unpaired).await;
 
         // Named early: a transaction that ends may get a new producer id.
         let mut open: Vec<_> = tails.iter().flat_map(|(&i, tail)| tail.open(i)).collect();
@@ -54,19 +52,12 @@ impl Brokers {
             let mut aborts = AbortList::new(arrival.aborted);
             for piece in arrival.pieces {
                 let lease = arrival.lease.clone();
-                feed.deliver(arrival.span, piece, lease, |batch| {
-                    Some(aborts.outcome(batch))
-                });
+                feed.deliver(arrival.span, piece, lease, |batch| Some(aborts.outcome(batch)));
             }
         };
-        Pump::new((self, feed), Committed, &mut failed, deliver)
-            .run(decided)
-            .await;
+        Pump::new((self, feed), Committed, &mut failed, deliver).run(decided).await;
 
-        let paired = spans
-            .iter()
-            .map(|s| s.start.max(s.stable)..s.end)
-            .enumerate();
+        let paired = spans.iter().map(|s| s.start.max(s.stable)..s.end).enumerate();
         let paired = readings(spans, paired);
         let deliver = |arrival: Arrival| {
             let ledger = &tails[&arrival.span].ledger;
@@ -75,17 +66,13 @@ impl Brokers {
                 feed.deliver(arrival.span, piece, lease, |batch| ledger.outcome(batch));
             }
         };
-        Pump::new((self, feed), Uncommitted, &mut failed, deliver)
-            .run(paired)
-            .await;
+        Pump::new((self, feed), Uncommitted, &mut failed, deliver).run(paired).await;
         open
     }
 
     /// By span, for those that have one.
     async fn tails(&self, spans: &[Span]) -> BTreeMap<usize, Tail> {
-        let unstable: Vec<_> = (0..spans.len())
-            .filter(|&i| spans[i].stable < spans[i].end)
-            .collect();
+        let unstable: Vec<_> = (0..spans.len()).filter(|&i| spans[i].stable < spans[i].end).collect();
         let partitions: Vec<_> = unstable.iter().map(|&i| partition(&spans[i])).collect();
         let mut answers = self.open_now(&partitions).await;
         let tails = unstable.into_iter().zip(partitions).map(|(i, partition)| {
@@ -105,9 +92,7 @@ impl Tail {
                 None => span.stable,
             },
             // One that began before the plan's end and is open now was open then.
-            described: (described.into_iter().flatten())
-                .filter(|&(_, first_offset)| first_offset < span.end)
-                .collect(),
+            described: (described.into_iter().flatten()).filter(|&(_, first_offset)| first_offset < span.end).collect(),
             ledger: Ledger::default(),
         }
     }

@@ -7,9 +7,7 @@ use std::ops::RangeInclusive;
 
 use futures_util::future::join_all;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
-use kafka_protocol::messages::{
-    DescribeProducersRequest, DescribeProducersResponse, ListTransactionsRequest,
-};
+use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse, ListTransactionsRequest};
 
 use super::connection::Call;
 use super::fault::Retry;
@@ -29,8 +27,7 @@ impl Call for ListTransactionsRequest {
 impl Brokers {
     /// The producer id and first offset of each transaction that is open now.
     pub(super) async fn open_now(&self, partitions: &[Partition]) -> Answers<Vec<(i64, i64)>> {
-        self.ask_leaders(partitions, producers_request, open_producers)
-            .await
+        self.ask_leaders(partitions, producers_request, open_producers).await
     }
 
     /// A name only explains, so a transaction stays unnamed if its coordinator will not say.
@@ -39,8 +36,7 @@ impl Brokers {
             return;
         }
         let ids: BTreeSet<_> = open.iter().map(|t| t.producer_id.into()).collect();
-        let request =
-            ListTransactionsRequest::default().with_producer_id_filters(Vec::from_iter(ids));
+        let request = ListTransactionsRequest::default().with_producer_id_filters(Vec::from_iter(ids));
         let nodes = self.view().nodes();
         let lists = join_all(nodes.into_iter().map(|node| self.names(node, &request))).await;
         let names: HashMap<_, _> = lists.into_iter().flatten().collect();
@@ -56,9 +52,7 @@ impl Brokers {
             let fault = Fault::check(list.error_code).err();
             if !retry.pause(&fault).await {
                 let listed = list.transaction_states.iter();
-                return listed
-                    .map(|t| (t.producer_id.0, t.transactional_id.to_string()))
-                    .collect();
+                return listed.map(|t| (t.producer_id.0, t.transactional_id.to_string())).collect();
             }
         }
         Vec::new()
@@ -66,11 +60,7 @@ impl Brokers {
 }
 
 fn producers_request(targets: &[Target]) -> DescribeProducersRequest {
-    let topic = |name, partitions| {
-        TopicRequest::default()
-            .with_name(name)
-            .with_partition_indexes(partitions)
-    };
+    let topic = |name, partitions| TopicRequest::default().with_name(name).with_partition_indexes(partitions);
     DescribeProducersRequest::default().with_topics(by_topic(targets, |t| t.0.index, topic))
 }
 

@@ -25,11 +25,7 @@ pub struct Piece {
 impl Piece {
     pub fn empty(offsets: Range<i64>, damage: Option<String>) -> Self {
         let bytes = Bytes::new();
-        Self {
-            offsets,
-            bytes,
-            damage,
-        }
+        Self { offsets, bytes, damage }
     }
 
     pub fn batches(&self) -> impl Iterator<Item = Batch<'_>> {
@@ -61,12 +57,7 @@ struct Run {
 
 impl Cursor {
     pub fn new(offsets: Range<i64>) -> Self {
-        Self {
-            rest: offsets,
-            floor: 0,
-            damage: None,
-            stride: 1,
-        }
+        Self { rest: offsets, floor: 0, damage: None, stride: 1 }
     }
 
     /// The offset to read next.
@@ -115,10 +106,7 @@ impl Cursor {
                     }
                     let from = run.take().map_or(at, |run| run.bytes.start);
                     let (bytes_so_far, end) = (from..items.position(), offsets.end);
-                    run = Some(Run {
-                        bytes: bytes_so_far,
-                        end,
-                    });
+                    run = Some(Run { bytes: bytes_so_far, end });
                     if items.position() - from >= PIECE_BYTES {
                         pieces.extend(self.close(run.take(), bytes));
                     }
@@ -141,8 +129,7 @@ impl Cursor {
         let offsets = batch.base_offset()..batch.last_offset() + 1;
         let next_start = following.map(|next| next.base_offset());
         let jumps_ahead = offsets.start > reached
-            && (offsets.start >= log_end
-                || next_start.is_some_and(|next| reached < next && next <= offsets.start));
+            && (offsets.start >= log_end || next_start.is_some_and(|next| reached < next && next <= offsets.start));
         if jumps_ahead || offsets.start < self.floor {
             return Err(BatchError::Header("offset"));
         }
@@ -157,11 +144,7 @@ impl Cursor {
     fn close(&mut self, run: Option<Run>, bytes: &Bytes) -> Option<Piece> {
         let run = run?;
         let offsets = self.take_until(run.end)?;
-        Some(Piece {
-            offsets,
-            bytes: bytes.slice(run.bytes),
-            damage: None,
-        })
+        Some(Piece { offsets, bytes: bytes.slice(run.bytes), damage: None })
     }
 
     /// Says that the bytes from here on are unusable, until a batch is believed again.
@@ -187,9 +170,7 @@ impl Cursor {
     pub fn abandon(&mut self, cause: impl Display) -> Option<Piece> {
         let Range { start, end } = self.rest;
         let last = end - 1;
-        self.damage = Some(format!(
-            "offsets {start} to {last} are left out, because {cause}"
-        ));
+        self.damage = Some(format!("offsets {start} to {last} are left out, because {cause}"));
         self.pass_to(end)
     }
 

@@ -66,9 +66,7 @@ pub struct Feed {
 
 impl Feed {
     pub(super) fn new(shared: Arc<Shared>, jobs: mpsc::Sender<Job>, options: &ScanOptions) -> Self {
-        let memory_bytes = options
-            .memory_bytes
-            .clamp(MEMORY_BYTES_MIN, MEMORY_BYTES_MAX);
+        let memory_bytes = options.memory_bytes.clamp(MEMORY_BYTES_MIN, MEMORY_BYTES_MAX);
         let bytes_per_second = options.max_bytes_per_second;
         Self {
             shared,
@@ -95,9 +93,7 @@ impl Feed {
     /// How much each of `readers` should ask for, to have one read under way and one being visited.
     pub fn read_size(&self, readers: usize) -> usize {
         let share = self.memory_bytes / (2 * readers).clamp(2, READS_AT_ONCE_MAX);
-        let paced = self
-            .bytes_per_second
-            .map(|rate| rate / PACED_READS_PER_SECOND);
+        let paced = self.bytes_per_second.map(|rate| rate / PACED_READS_PER_SECOND);
         let paced = paced.and_then(|bytes| usize::try_from(bytes).ok());
         share.min(paced.unwrap_or(share)).clamp(1, READ_BYTES_MAX)
     }
@@ -124,9 +120,7 @@ impl Feed {
         if let Some(permit) = &mut lease.permit {
             let held = permit.num_permits();
             drop(permit.split(held.saturating_sub(read)));
-            let extra = read
-                .saturating_sub(held)
-                .min(self.memory.available_permits());
+            let extra = read.saturating_sub(held).min(self.memory.available_permits());
             if let Ok(extra) = self.memory.clone().try_acquire_many_owned(extra as u32) {
                 permit.merge(extra);
             }
@@ -141,12 +135,7 @@ impl Feed {
         lease: Option<Arc<Lease>>,
         mut outcome: impl FnMut(&BatchHeader) -> Option<Outcome>,
     ) {
-        let job = Job {
-            span,
-            outcomes: piece.batches().map(|batch| outcome(&batch)).collect(),
-            piece,
-            _lease: lease,
-        };
+        let job = Job { span, outcomes: piece.batches().map(|batch| outcome(&batch)).collect(), piece, _lease: lease };
         // It fails only once every worker has stopped the scan.
         self.jobs.send(job).ok();
     }

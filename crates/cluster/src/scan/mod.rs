@@ -49,11 +49,7 @@ pub struct ScanOptions {
 
 impl Default for ScanOptions {
     fn default() -> Self {
-        Self {
-            max_bytes_per_second: None,
-            memory_bytes: usize::MAX,
-            progress: Arc::default(),
-        }
+        Self { max_bytes_per_second: None, memory_bytes: usize::MAX, progress: Arc::default() }
     }
 }
 

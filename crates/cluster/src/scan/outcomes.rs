@@ -29,10 +29,7 @@ impl AbortList {
 
     /// Must see every batch of the fetch, in order.
     pub fn outcome(&mut self, batch: &BatchHeader) -> Outcome {
-        while let Some((id, _)) = self
-            .ahead
-            .pop_if(|(_, first)| *first <= batch.last_offset())
-        {
+        while let Some((id, _)) = self.ahead.pop_if(|(_, first)| *first <= batch.last_offset()) {
             self.aborting.insert(id);
         }
         if batch.is_control() {
@@ -78,9 +75,7 @@ impl Ledger {
     pub fn break_at(&mut self, offsets: Range<i64>) {
         match self.breaks.last_mut() {
             Some((last, _)) if last.end == offsets.start => last.end = offsets.end,
-            _ => self
-                .breaks
-                .push((offsets, std::mem::take(&mut self.pairing))),
+            _ => self.breaks.push((offsets, std::mem::take(&mut self.pairing))),
         }
     }
 

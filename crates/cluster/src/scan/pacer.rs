@@ -12,10 +12,7 @@ pub struct Pacer {
 
 impl Pacer {
     pub fn new(bytes_per_second: u64, now: Instant) -> Self {
-        Self {
-            bytes_per_second: bytes_per_second.max(1),
-            free_at: now,
-        }
+        Self { bytes_per_second: bytes_per_second.max(1), free_at: now }
     }
 
     /// When a read of up to `bytes` may start.

@@ -9,12 +9,7 @@ use super::cursor::damage_at;
 use super::feed::Job;
 use crate::Outcome;
 
-pub fn visit(
-    job: &Job,
-    visitor: &mut impl Visitor,
-    scratch: &mut Scratch,
-    report: impl Fn(&str),
-) -> ControlFlow<()> {
+pub fn visit(job: &Job, visitor: &mut impl Visitor, scratch: &mut Scratch, report: impl Fn(&str)) -> ControlFlow<()> {
     let piece = &job.piece;
     if let Some(damage) = &piece.damage {
         report(damage);
@@ -22,10 +17,7 @@ pub fn visit(
     if !piece.offsets.is_empty() {
         visitor.piece(job.span, piece.offsets.clone());
     }
-    let mut walk = Walk {
-        visitor,
-        rest: piece.offsets.clone(),
-    };
+    let mut walk = Walk { visitor, rest: piece.offsets.clone() };
     for (batch, &outcome) in piece.batches().zip(&job.outcomes) {
         if batch.base_offset() >= piece.offsets.end {
             break;
@@ -61,9 +53,7 @@ impl<V: Visitor> Walk<'_, V> {
         } else if let Some(outcome) = outcome {
             for record in batch.records(scratch)? {
                 let record = record?;
-                if self.claim(record.offset..record.offset + 1)
-                    && self.visitor.record(&record, outcome).is_break()
-                {
+                if self.claim(record.offset..record.offset + 1) && self.visitor.record(&record, outcome).is_break() {
                     return Ok(ControlFlow::Break(()));
                 }
             }

@@ -42,11 +42,7 @@ impl<V: Visitor + 'static> Workers<V> {
             visitors.push(joined(thread).await);
         }
         let problems = std::mem::take(&mut *lock(&self.shared.problems)).finish();
-        Scan {
-            visitors,
-            open,
-            problems,
-        }
+        Scan { visitors, open, problems }
     }
 }
 
@@ -70,10 +66,7 @@ fn work<V: Visitor>(mut visitor: V, shared: &Shared, jobs: &Mutex<mpsc::Receiver
             shared.stopped.store(true, Ordering::Relaxed);
         }
         let offsets = job.piece.offsets.end.abs_diff(job.piece.offsets.start);
-        shared
-            .progress
-            .offsets
-            .fetch_add(offsets, Ordering::Relaxed);
+        shared.progress.offsets.fetch_add(offsets, Ordering::Relaxed);
     }
     visitor
 }

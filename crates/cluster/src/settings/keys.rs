@@ -68,7 +68,5 @@ pub fn nearest(key: &str) -> Option<&'static str> {
 }
 
 fn all() -> impl Iterator<Item = &'static str> {
-    [BOOTSTRAP, SECURITY_PROTOCOL, SECURITY, TUNING]
-        .into_iter()
-        .flat_map(str::split_whitespace)
+    [BOOTSTRAP, SECURITY_PROTOCOL, SECURITY, TUNING].into_iter().flat_map(str::split_whitespace)
 }

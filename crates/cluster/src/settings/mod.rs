@@ -46,9 +46,7 @@ impl Settings {
             merged.set(keys::BOOTSTRAP, list, Origin::Flag("-b"));
         }
         merged.require_plaintext()?;
-        Ok(Self {
-            bootstrap: merged.bootstrap()?,
-        })
+        Ok(Self { bootstrap: merged.bootstrap()? })
     }
 
     /// Never empty.
@@ -81,15 +79,11 @@ struct Merged(BTreeMap<String, (String, Origin)>);
 
 impl Merged {
     fn set(&mut self, key: &str, value: &str, origin: Origin) {
-        self.0
-            .insert(keys::canonical(key), (value.trim().to_owned(), origin));
+        self.0.insert(keys::canonical(key), (value.trim().to_owned(), origin));
     }
 
     fn add_file(&mut self, path: &Path) -> Result<(), Error> {
-        let unreadable = |reason: String| Error::SettingsFile {
-            path: path.to_owned(),
-            reason,
-        };
+        let unreadable = |reason: String| Error::SettingsFile { path: path.to_owned(), reason };
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes))
@@ -126,9 +120,7 @@ impl Merged {
 
     fn add_overrides(&mut self, overrides: &[String]) -> Result<(), Error> {
         for (pair, position) in overrides.iter().zip(1..) {
-            let (key, value) = pair
-                .split_once('=')
-                .ok_or(Error::BadOverride { position })?;
+            let (key, value) = pair.split_once('=').ok_or(Error::BadOverride { position })?;
             let key = keys::canonical(key);
             if !keys::is_known(&key) {
                 return Err(unknown(key, Origin::Flag("-X")));
@@ -180,20 +172,13 @@ fn listener_address(entry: &str, origin: Origin) -> Result<Address, Error> {
         let setting = format!("an address that starts with {protocol}://");
         return Err(Error::Insecure { origin, setting });
     }
-    Address::parse(address.trim_end_matches('/'))
-        .map_err(|reason| Error::BadAddress { origin, reason })
+    Address::parse(address.trim_end_matches('/')).map_err(|reason| Error::BadAddress { origin, reason })
 }
 
 fn secure_protocol(name: &str) -> Option<&'static str> {
-    SECURE_PROTOCOLS
-        .into_iter()
-        .find(|protocol| protocol.eq_ignore_ascii_case(name))
+    SECURE_PROTOCOLS.into_iter().find(|protocol| protocol.eq_ignore_ascii_case(name))
 }
 
 fn unknown(key: String, origin: Origin) -> Error {
-    Error::UnknownSetting {
-        suggestion: keys::nearest(&key),
-        origin,
-        key,
-    }
+    Error::UnknownSetting { suggestion: keys::nearest(&key), origin, key }
 }

@@ -11,9 +11,7 @@ fn load(flag: Option<&str>, file: &[u8], overrides: &[&str], env: &[(&str, &str)
             let addresses = settings.bootstrap().iter().map(Address::to_string);
             addresses.collect::<Vec<_>>().join(" ")
         }
-        Err(error) => error
-            .to_string()
-            .replace(saved.path().to_str().unwrap(), "FILE"),
+        Err(error) => error.to_string().replace(saved.path().to_str().unwrap(), "FILE"),
     }
 }
 
@@ -76,17 +74,9 @@ fn a_file_as_users_save_it() {
 #[test]
 fn security_is_refused_by_name_and_never_echoed() {
     let file = b"sasl.password=hunter2\nsecurity.protocol=sasl_ssl\n";
+    assert_starts(load(Some("a"), file, &[], &[]), "FILE line 2: cannot honour security.protocol=SASL_SSL");
     assert_starts(
-        load(Some("a"), file, &[], &[]),
-        "FILE line 2: cannot honour security.protocol=SASL_SSL",
-    );
-    assert_starts(
-        load(
-            Some("a"),
-            b"",
-            &[],
-            &[("HOPLINE_KAFKA_SASL_PASSWORD", "hunter2")],
-        ),
+        load(Some("a"), b"", &[], &[("HOPLINE_KAFKA_SASL_PASSWORD", "hunter2")]),
         "HOPLINE_KAFKA_SASL_PASSWORD: cannot honour sasl.password",
     );
     assert_starts(
@@ -107,10 +97,7 @@ fn typos_get_a_suggestion() {
         load(None, b"", &[], &[("HOPLINE_KAFKA_BOOTSTRAP_SERVER", "a")]),
         "HOPLINE_KAFKA_BOOTSTRAP_SERVER: unknown setting",
     );
-    assert_starts(
-        load(Some("a"), b"", &["acks=1", "hunter2"], &[]),
-        "-X takes KEY=VALUE, but argument 2",
-    );
+    assert_starts(load(Some("a"), b"", &["acks=1", "hunter2"], &[]), "-X takes KEY=VALUE, but argument 2");
     let injected = [("HOPLINE_KAFKA_SERVICE_PORT", "9092")];
     assert_eq!(load(Some("a"), b"", &["linger.ms=5"], &injected), "a:9092");
 }

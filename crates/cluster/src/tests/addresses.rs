@@ -32,10 +32,7 @@ async fn answering(bytes: &'static [u8]) -> u16 {
 async fn assert_refusal(port: u16, expected: &str) {
     let address = format!("127.0.0.1:{port}");
     let message = connect(&address).await.err().unwrap().to_string();
-    assert!(
-        message.contains(&format!("{address} {expected}")),
-        "{message}"
-    );
+    assert!(message.contains(&format!("{address} {expected}")), "{message}");
 }
 
 #[tokio::test]
@@ -43,14 +40,8 @@ async fn each_wrong_port_has_its_own_message() {
     let (_held, closed) = closed_port();
     assert_refusal(closed, "refused the connection").await;
     for (bytes, expected) in [
-        (
-            &b"HTTP/1.1 400 Bad Request\r\n\r\n"[..],
-            "answered, but not as Kafka does",
-        ),
-        (
-            b"\0\0\0\x0a\0\0\0\0\0\0\xff\xff\xff\x07",
-            "answered, but not as Kafka does",
-        ),
+        (&b"HTTP/1.1 400 Bad Request\r\n\r\n"[..], "answered, but not as Kafka does"),
+        (b"\0\0\0\x0a\0\0\0\0\0\0\xff\xff\xff\x07", "answered, but not as Kafka does"),
         (b"\x15\x03\x03\0\x02\x02\x50", "answered with TLS"),
         (b"", "closed the connection without an answer"),
     ] {
@@ -83,47 +74,27 @@ async fn kafka_listeners_of_the_wrong_kind() {
 
 #[tokio::test]
 async fn one_good_address_among_bad_ones_is_enough() {
-    let (fake, (_held, closed)) = (
-        Fake::start(KAFKA_4, vec![Log::new("")]).await,
-        closed_port(),
-    );
+    let (fake, (_held, closed)) = (Fake::start(KAFKA_4, vec![Log::new("")]).await, closed_port());
     let list = format!("127.0.0.1:{closed},127.0.0.1:{}", fake.state().ports[1]);
-    assert_eq!(
-        connect(&list).await.unwrap().topics().await.unwrap().len(),
-        1
-    );
+    assert_eq!(connect(&list).await.unwrap().topics().await.unwrap().len(), 1);
 }
 
 #[tokio::test]
 async fn advertised_addresses_that_lead_nowhere() {
     let (fake, (_held, closed)) = (Fake::start(KAFKA_4, vec![]).await, closed_port());
     let [port, _] = std::mem::replace(&mut fake.state().ports, [closed; 2]);
-    assert_refusal(
-        port,
-        "answered, but no broker can be reached at the address that it advertises",
-    )
-    .await;
+    assert_refusal(port, "answered, but no broker can be reached at the address that it advertises").await;
 }
 
 #[tokio::test]
 async fn one_unreachable_broker_spoils_only_its_own_part() {
-    let (fake, (_held, closed)) = (
-        Fake::start(KAFKA_4, vec![Log::new("n1"); 2]).await,
-        closed_port(),
-    );
+    let (fake, (_held, closed)) = (Fake::start(KAFKA_4, vec![Log::new("n1"); 2]).await, closed_port());
     fake.state().ports[1] = closed;
     let source = fake.source().await;
-    let cause =
-        format!("broker 1 cannot be reached at its advertised address: 127.0.0.1:{closed} refused");
+    let cause = format!("broker 1 cannot be reached at its advertised address: 127.0.0.1:{closed} refused");
     let groups = source.groups(&[]).await.unwrap();
-    assert_start_with(
-        &lines(&groups.problems),
-        &[&format!("groups may be missing: {cause}")],
-    );
+    assert_start_with(&lines(&groups.problems), &[&format!("groups may be missing: {cause}")]);
     let seen = scan_all(&source).await;
     assert_eq!(seen.sketches, ["c"]);
-    assert_start_with(
-        &seen.problems,
-        &[&format!("topic t1 partition 0: left out, because {cause}")],
-    );
+    assert_start_with(&seen.problems, &[&format!("topic t1 partition 0: left out, because {cause}")]);
 }

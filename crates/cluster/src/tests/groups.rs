@@ -6,13 +6,7 @@ use super::*;
 use crate::{GroupKind, Groups};
 
 fn group(coordinator: i32, types: (&'static str, &'static str), members: usize) -> FakeGroup {
-    FakeGroup {
-        coordinator,
-        types,
-        members,
-        offsets: vec![("wanted", 7), ("other", 1), ("unused", -1)],
-        error: None,
-    }
+    FakeGroup { coordinator, types, members, offsets: vec![("wanted", 7), ("other", 1), ("unused", -1)], error: None }
 }
 
 async fn with_groups(versions: &'static [(i16, i16)], groups: Vec<FakeGroup>) -> Fake {
@@ -41,10 +35,7 @@ async fn kinds_members_and_offsets() {
         ],
     );
     let found = read(&fake.await).await;
-    let facts = found
-        .groups
-        .iter()
-        .map(|g| (g.kind, g.has_members, g.complete));
+    let facts = found.groups.iter().map(|g| (g.kind, g.has_members, g.complete));
     assert_eq!(
         facts.collect::<Vec<_>>(),
         [
@@ -62,20 +53,14 @@ async fn kinds_members_and_offsets() {
 
 #[tokio::test]
 async fn old_brokers_give_the_same_facts_in_more_requests() {
-    let groups: Vec<_> = (0..500)
-        .map(|i| group(i % 2, ("classic", "consumer"), i as usize % 3))
-        .collect();
+    let groups: Vec<_> = (0..500).map(|i| group(i % 2, ("classic", "consumer"), i as usize % 3)).collect();
     let new = with_groups(KAFKA_4, groups.clone()).await;
     let old = with_groups(KAFKA_2_4, groups).await;
     let found = read(&new).await.groups;
     assert_eq!(found.iter().filter(|group| group.has_members).count(), 333);
     assert_eq!(read(&old).await.groups, found);
 
-    let keys = [
-        ApiKey::ListGroups,
-        ApiKey::DescribeGroups,
-        ApiKey::OffsetFetch,
-    ];
+    let keys = [ApiKey::ListGroups, ApiKey::DescribeGroups, ApiKey::OffsetFetch];
     assert_eq!(keys.map(|key| new.state().count(key)), [2, 0, 2]);
     assert_eq!(keys.map(|key| old.state().count(key)), [2, 2, 500]);
 }
@@ -86,10 +71,7 @@ async fn a_group_that_cannot_be_read_is_incomplete() {
         let mut groups = vec![group(0, ("classic", ""), 0); 2];
         groups[0].error = Some(ResponseError::GroupAuthorizationFailed);
         let found = read(&with_groups(versions, groups).await).await;
-        assert_eq!(
-            [found.groups[0].complete, found.groups[1].complete],
-            [false, true]
-        );
+        assert_eq!([found.groups[0].complete, found.groups[1].complete], [false, true]);
         let expected = r#"group "g0" cannot be read: access is denied"#;
         assert_start_with(&lines(&found.problems), &[expected]);
     }
@@ -111,13 +93,8 @@ async fn a_loading_coordinator_is_waited_for() {
 #[tokio::test]
 async fn groups_without_a_coordinator_are_not_silently_absent() {
     let fake = with_groups(KAFKA_4, vec![group(-1, ("classic", ""), 0)]).await;
-    let offline = Hosted {
-        leader: -1,
-        ..Hosted::default()
-    };
-    fake.state()
-        .topics
-        .insert("__consumer_offsets".into(), offline);
+    let offline = Hosted { leader: -1, ..Hosted::default() };
+    fake.state().topics.insert("__consumer_offsets".into(), offline);
     let expected = "groups may be missing: a partition of __consumer_offsets has no leader";
     assert_start_with(&lines(&read(&fake).await.problems), &[expected]);
 }

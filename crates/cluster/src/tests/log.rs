@@ -26,10 +26,7 @@ impl Log {
     }
 
     pub fn with_values(value_bytes: usize, text: &str) -> Self {
-        let mut log = Self {
-            value_bytes,
-            ..Self::default()
-        };
+        let mut log = Self { value_bytes, ..Self::default() };
         log.append(text);
         log
     }
@@ -59,8 +56,7 @@ impl Log {
         let value = vec![0; self.value_bytes];
         for offset in offsets.clone() {
             builder.push(offset, Some(&offset.to_be_bytes()), Some(&value), &[]);
-            self.offsets
-                .push(producer.map_or((-1, 'c'), |id| (id, 'o')));
+            self.offsets.push(producer.map_or((-1, 'c'), |id| (id, 'o')));
         }
         self.batches.push((offsets, builder.build()));
     }
@@ -105,11 +101,7 @@ impl Log {
         let dir = tempfile::tempdir().unwrap();
         let folder = dir.path().join(format!("t-{index}"));
         std::fs::create_dir(&folder).unwrap();
-        let bytes: Vec<_> = self
-            .batches
-            .iter()
-            .flat_map(|(_, bytes)| bytes.clone())
-            .collect();
+        let bytes: Vec<_> = self.batches.iter().flat_map(|(_, bytes)| bytes.clone()).collect();
         for (base, bytes) in [(self.end(), vec![]), (0, bytes)] {
             std::fs::write(folder.join(format!("{base:020}.log")), bytes).unwrap();
         }

@@ -24,10 +24,7 @@ struct Sketcher {
 impl Sketcher {
     fn draw(&mut self, offsets: Range<i64>, mark: char) {
         let (_, piece, sketch) = self.pieces.last_mut().unwrap();
-        assert!(
-            offsets.start >= piece.start + sketch.len() as i64,
-            "out of order"
-        );
+        assert!(offsets.start >= piece.start + sketch.len() as i64, "out of order");
         assert!(offsets.start < offsets.end && offsets.end <= piece.end);
         pad(sketch, offsets.start - piece.start);
         sketch.extend(offsets.map(|_| mark));
@@ -72,18 +69,13 @@ struct Seen {
 async fn scan(source: &Source, plan: &Plan, options: ScanOptions) -> Seen {
     let progress = options.progress.clone();
     let visitors = vec![Sketcher::default(), Sketcher::default()];
-    let scan = sendable(source.scan(plan, options, visitors))
-        .await
-        .unwrap();
+    let scan = sendable(source.scan(plan, options, visitors)).await.unwrap();
     let mut pieces: Vec<_> = scan.visitors.into_iter().flat_map(|v| v.pieces).collect();
     pieces.sort_by_key(|(span, offsets, _)| (*span, offsets.start));
     let mut sketches = vec![String::new(); plan.spans.len()];
     for (span, offsets, mut sketch) in pieces {
         assert!(!offsets.is_empty());
-        assert_eq!(
-            offsets.start,
-            plan.spans[span].start + sketches[span].len() as i64
-        );
+        assert_eq!(offsets.start, plan.spans[span].start + sketches[span].len() as i64);
         pad(&mut sketch, offsets.end - offsets.start);
         sketches[span] += &sketch;
     }
@@ -93,11 +85,7 @@ async fn scan(source: &Source, plan: &Plan, options: ScanOptions) -> Seen {
     assert_eq!(progress.offsets(), sketches.concat().len() as u64);
     Seen {
         sketches,
-        open: scan
-            .open
-            .iter()
-            .map(|t| (t.producer_id, t.first_offset))
-            .collect(),
+        open: scan.open.iter().map(|t| (t.producer_id, t.first_offset)).collect(),
         names: scan.open.into_iter().map(|t| t.transactional_id).collect(),
         problems: lines(&[plan.problems.clone(), scan.problems].concat()),
     }
@@ -105,11 +93,7 @@ async fn scan(source: &Source, plan: &Plan, options: ScanOptions) -> Seen {
 
 async fn plan(source: &Source, since_ms: Option<i64>) -> Plan {
     let topics = source.topics().await.unwrap();
-    let names: Vec<_> = topics
-        .into_iter()
-        .filter(|t| !t.internal)
-        .map(|t| t.name)
-        .collect();
+    let names: Vec<_> = topics.into_iter().filter(|t| !t.internal).map(|t| t.name).collect();
     sendable(source.plan(&names, since_ms)).await.unwrap()
 }
 
@@ -128,9 +112,6 @@ fn lines(problems: &[Problem]) -> Vec<String> {
 
 #[track_caller]
 fn assert_start_with(lines: &[String], starts: &[&str]) {
-    let agree = lines
-        .iter()
-        .zip(starts)
-        .all(|(line, start)| line.starts_with(start));
+    let agree = lines.iter().zip(starts).all(|(line, start)| line.starts_with(start));
     assert!(agree && lines.len() == starts.len(), "{lines:#?}");
 }

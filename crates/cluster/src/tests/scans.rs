@@ -70,10 +70,7 @@ async fn an_open_transaction_holds_back_no_later_commit() {
     let fake = Fake::start(KAFKA_4, vec![Log::new("q2 p1 q- r2 r+ n1 q1 q-")]).await;
     let seen = scan_all(&fake.source().await).await;
     assert_eq!(seen.sketches, ["aao.cc.ca."]);
-    assert_eq!(
-        (seen.open, seen.names),
-        (vec![(P, 2)], vec![Some("txn-p".into())])
-    );
+    assert_eq!((seen.open, seen.names), (vec![(P, 2)], vec![Some("txn-p".into())]));
 }
 
 #[tokio::test]
@@ -93,11 +90,7 @@ async fn requests_do_not_grow_with_the_topics() {
     let seen = scan_all(&fake.source().await).await;
     assert_eq!(seen.sketches, ["co"; 2000]);
     let state = fake.state();
-    let per_broker = [
-        ApiKey::ListOffsets,
-        ApiKey::Fetch,
-        ApiKey::DescribeProducers,
-    ];
+    let per_broker = [ApiKey::ListOffsets, ApiKey::Fetch, ApiKey::DescribeProducers];
     assert_eq!(per_broker.map(|key| state.count(key)), [6, 6, 2]);
     assert!(state.requests.len() <= 24, "{:?}", state.requests);
 }
@@ -105,10 +98,7 @@ async fn requests_do_not_grow_with_the_topics() {
 #[tokio::test]
 async fn without_sizes_the_estimate_assumes_one() {
     let fake = Fake::start(KAFKA_4, vec![Log::new("n10")]).await;
-    assert_eq!(
-        plan(&fake.source().await, None).await.estimated_bytes,
-        10 * 1024
-    );
+    assert_eq!(plan(&fake.source().await, None).await.estimated_bytes, 10 * 1024);
 }
 
 #[tokio::test]
@@ -117,10 +107,7 @@ async fn batches_above_the_memory_limit_get_through() {
     let dir = log.save(0);
     let fake = Fake::start(KAFKA_4, vec![log; 3]).await;
     for source in [fake.source().await, Source::open(dir.path()).unwrap()] {
-        let options = ScanOptions {
-            memory_bytes: 0,
-            ..ScanOptions::default()
-        };
+        let options = ScanOptions { memory_bytes: 0, ..ScanOptions::default() };
         let seen = scan(&source, &plan(&source, None).await, options).await;
         assert!(seen.sketches.iter().all(|sketch| sketch == "cccaaa.c"));
     }
@@ -131,15 +118,8 @@ async fn one_large_fetch_becomes_several_pieces() {
     let fake = Fake::start(KAFKA_4, vec![Log::with_values(300_000, &"n1 ".repeat(10))]).await;
     let source = fake.source().await;
     let (plan, visitors) = (plan(&source, None).await, vec![Sketcher::default()]);
-    let scan = source
-        .scan(&plan, ScanOptions::default(), visitors)
-        .await
-        .unwrap();
-    let pieces: Vec<_> = scan.visitors[0]
-        .pieces
-        .iter()
-        .map(|piece| piece.1.clone())
-        .collect();
+    let scan = source.scan(&plan, ScanOptions::default(), visitors).await.unwrap();
+    let pieces: Vec<_> = scan.visitors[0].pieces.iter().map(|piece| piece.1.clone()).collect();
     assert_eq!(pieces, [0..4, 4..8, 8..10]);
     assert_eq!(fake.state().count(ApiKey::Fetch), 1);
 }
@@ -149,10 +129,7 @@ async fn the_rate_holds_over_all_brokers() {
     let fake = Fake::start(KAFKA_4, vec![Log::with_values(1000, &"n1 ".repeat(100)); 2]).await;
     let source = fake.source().await;
     let (plan, started) = (plan(&source, None).await, Instant::now());
-    let options = ScanOptions {
-        max_bytes_per_second: Some(200_000),
-        ..ScanOptions::default()
-    };
+    let options = ScanOptions { max_bytes_per_second: Some(200_000), ..ScanOptions::default() };
     scan(&source, &plan, options).await;
     assert!(started.elapsed() > Duration::from_millis(800));
 }
@@ -179,10 +156,7 @@ impl Visitor for Quitter {
 async fn quit_early(panics: bool) -> usize {
     let fake = Fake::start(KAFKA_4, vec![Log::with_values(40_000, &"n1 ".repeat(100))]).await;
     let source = fake.source().await;
-    let options = ScanOptions {
-        memory_bytes: 0,
-        ..ScanOptions::default()
-    };
+    let options = ScanOptions { memory_bytes: 0, ..ScanOptions::default() };
     let (plan, visitors) = (plan(&source, None).await, vec![Quitter { panics }]);
     source.scan(&plan, options, visitors).await.unwrap();
     fake.state().count(ApiKey::Fetch)
@@ -203,10 +177,7 @@ async fn a_visitors_panic_reaches_the_caller() {
 async fn files_say_which_partitions_they_lack() {
     let dir = Log::new("n2").save(1);
     let source = Source::open(dir.path()).unwrap();
-    let plan = source
-        .plan(&["t".into(), "other".into()], None)
-        .await
-        .unwrap();
+    let plan = source.plan(&["t".into(), "other".into()], None).await.unwrap();
     let seen = scan(&source, &plan, ScanOptions::default()).await;
     assert_eq!(seen.sketches, ["cc"]);
     assert_start_with(

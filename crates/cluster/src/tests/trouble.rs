@@ -32,11 +32,7 @@ async fn a_corrupt_batch_is_named_and_lost_and_the_rest_is_read() {
         for seen in from_each_source(Log::new("n2 n3 n2 n1").corrupt(1, byte)).await {
             assert_eq!(seen.sketches, ["cc___ccc"], "byte {byte}");
             assert_eq!(seen.problems.len(), 1, "{:?}", seen.problems);
-            assert!(
-                seen.problems[0].contains(" partition 0: offset 2"),
-                "{:?}",
-                seen.problems
-            );
+            assert!(seen.problems[0].contains(" partition 0: offset 2"), "{:?}", seen.problems);
         }
     }
 }
@@ -48,10 +44,7 @@ async fn no_corrupt_byte_goes_unnoticed_or_costs_the_batches_far_from_it() {
     for byte in (0..log.batches[1].1.len()).filter(|byte| !LEADER_EPOCH.contains(byte)) {
         for seen in from_each_source(log.clone().corrupt(1, byte)).await {
             let sketch = &seen.sketches[0];
-            assert!(
-                sketch.starts_with("cc_") && sketch.ends_with("cc"),
-                "byte {byte}: {sketch}"
-            );
+            assert!(sketch.starts_with("cc_") && sketch.ends_with("cc"), "byte {byte}: {sketch}");
             assert!(!seen.problems.is_empty(), "byte {byte}");
         }
     }

@@ -6,10 +6,7 @@ use super::{State, code, name};
 
 impl State {
     pub fn list_groups(&self, node: i32) -> ListGroupsResponse {
-        let ours = self
-            .groups
-            .iter()
-            .filter(|(_, group)| group.coordinator == node);
+        let ours = self.groups.iter().filter(|(_, group)| group.coordinator == node);
         let groups = ours.map(|(id, group)| {
             list_groups_response::ListedGroup::default()
                 .with_group_id(GroupId(id.clone().into()))
@@ -23,9 +20,7 @@ impl State {
     pub fn describe_groups(&self, request: DescribeGroupsRequest) -> DescribeGroupsResponse {
         let groups = request.groups.into_iter().map(|id| {
             let members = vec![Default::default(); self.groups[id.as_str()].members];
-            describe_groups_response::DescribedGroup::default()
-                .with_group_id(id)
-                .with_members(members)
+            describe_groups_response::DescribedGroup::default().with_group_id(id).with_members(members)
         });
         DescribeGroupsResponse::default().with_groups(groups.collect())
     }
@@ -35,24 +30,16 @@ impl State {
         if version < 8 {
             let group = &self.groups[request.group_id.as_str()];
             let topics = group.offsets.iter().map(|&(topic, offset)| {
-                let partition =
-                    OffsetFetchResponsePartition::default().with_committed_offset(offset);
-                OffsetFetchResponseTopic::default()
-                    .with_name(name(topic))
-                    .with_partitions(vec![partition])
+                let partition = OffsetFetchResponsePartition::default().with_committed_offset(offset);
+                OffsetFetchResponseTopic::default().with_name(name(topic)).with_partitions(vec![partition])
             });
-            return OffsetFetchResponse::default()
-                .with_topics(topics.collect())
-                .with_error_code(code(group.error));
+            return OffsetFetchResponse::default().with_topics(topics.collect()).with_error_code(code(group.error));
         }
         let groups = request.groups.into_iter().map(|asked| {
             let group = &self.groups[asked.group_id.as_str()];
             let topics = group.offsets.iter().map(|&(topic, offset)| {
-                let partition =
-                    OffsetFetchResponsePartitions::default().with_committed_offset(offset);
-                OffsetFetchResponseTopics::default()
-                    .with_name(name(topic))
-                    .with_partitions(vec![partition])
+                let partition = OffsetFetchResponsePartitions::default().with_committed_offset(offset);
+                OffsetFetchResponseTopics::default().with_name(name(topic)).with_partitions(vec![partition])
             });
             OffsetFetchResponseGroup::default()
                 .with_group_id(asked.group_id)

@@ -16,17 +16,7 @@ use super::log::Log;
 use crate::{Error, Settings, Source};
 
 /// The newest version of each API, by key.
-pub const KAFKA_4: &[(i16, i16)] = &[
-    (1, 18),
-    (2, 11),
-    (3, 13),
-    (9, 10),
-    (15, 6),
-    (16, 5),
-    (35, 4),
-    (61, 0),
-    (66, 2),
-];
+pub const KAFKA_4: &[(i16, i16)] = &[(1, 18), (2, 11), (3, 13), (9, 10), (15, 6), (16, 5), (35, 4), (61, 0), (66, 2)];
 pub const KAFKA_2_4: &[(i16, i16)] = &[(1, 11), (2, 5), (3, 9), (9, 6), (15, 5), (16, 3), (35, 1)];
 
 /// A topic of one partition.
@@ -65,16 +55,9 @@ pub struct Fake(Arc<Mutex<State>>);
 impl Fake {
     /// The logs become the topics `t0`, `t1` and so on, led by the two brokers in turn.
     pub async fn start(versions: &'static [(i16, i16)], logs: Vec<Log>) -> Self {
-        let fake = Self(Arc::new(Mutex::new(State {
-            versions,
-            ..State::default()
-        })));
+        let fake = Self(Arc::new(Mutex::new(State { versions, ..State::default() })));
         for (i, log) in (0..).zip(logs) {
-            let hosted = Hosted {
-                log,
-                leader: i % 2,
-                fetch_error: None,
-            };
+            let hosted = Hosted { log, leader: i % 2, fetch_error: None };
             fake.state().topics.insert(format!("t{i}"), hosted);
         }
         for node in 0..2 {
@@ -101,13 +84,7 @@ impl Fake {
 }
 
 pub async fn connect(address: &str) -> Result<Source, Error> {
-    Source::connect(&Settings::load(
-        Some(address),
-        None,
-        &[],
-        std::iter::empty(),
-    )?)
-    .await
+    Source::connect(&Settings::load(Some(address), None, &[], std::iter::empty())?).await
 }
 
 async fn serve(mut stream: TcpStream, node: i32, state: Arc<Mutex<State>>) -> Option<()> {
@@ -127,9 +104,7 @@ fn reply<R: Request>(mut frame: Bytes, handle: impl FnOnce(R, i16) -> R::Respons
     let response = handle(R::decode(&mut frame, version).unwrap(), version);
     let (mut body, mut framed) = (Vec::new(), Vec::new());
     let header = ResponseHeader::default().with_correlation_id(header.correlation_id);
-    header
-        .encode(&mut body, R::Response::header_version(version))
-        .unwrap();
+    header.encode(&mut body, R::Response::header_version(version)).unwrap();
     response.encode(&mut body, version).unwrap();
     framed.put_u32(body.len() as u32);
     [framed, body].concat()
@@ -163,9 +138,7 @@ impl State {
             ApiKey::Metadata => reply(frame, |request, _| self.metadata(request)),
             ApiKey::ListOffsets => reply(frame, |request, _| self.list_offsets(node, request)),
             ApiKey::Fetch => reply(frame, |request, _| self.fetch(node, request)),
-            ApiKey::DescribeLogDirs => {
-                reply(frame, |_: DescribeLogDirsRequest, _| Default::default())
-            }
+            ApiKey::DescribeLogDirs => reply(frame, |_: DescribeLogDirsRequest, _| Default::default()),
             ApiKey::DescribeProducers => reply(frame, |request, _| self.producers(request)),
             ApiKey::ListTransactions => reply(frame, |request, _| transactions(request)),
             ApiKey::ListGroups => reply(frame, |_: ListGroupsRequest, _| self.list_groups(node)),
@@ -177,9 +150,7 @@ impl State {
 
     fn versions(&self) -> ApiVersionsResponse {
         let apis = self.versions.iter().map(|&(key, newest)| {
-            api_versions_response::ApiVersion::default()
-                .with_api_key(key)
-                .with_max_version(newest)
+            api_versions_response::ApiVersion::default().with_api_key(key).with_max_version(newest)
         });
         ApiVersionsResponse::default().with_api_keys(apis.collect())
     }
@@ -205,9 +176,7 @@ impl State {
                 .with_name(Some(name))
                 .with_partitions(vec![partition])
         });
-        MetadataResponse::default()
-            .with_brokers(brokers.collect())
-            .with_topics(topics.collect())
+        MetadataResponse::default().with_brokers(brokers.collect()).with_topics(topics.collect())
     }
 
     fn list_offsets(&self, node: i32, request: ListOffsetsRequest) -> ListOffsetsResponse {
@@ -218,35 +187,21 @@ impl State {
             let offset = match topic.partitions[0].timestamp {
                 -2 => log.start,
                 -1 => end,
-                time => log
-                    .first_since(time)
-                    .filter(|&found| found < end)
-                    .unwrap_or(-1),
+                time => log.first_since(time).filter(|&found| found < end).unwrap_or(-1),
             };
             let error = (*leader != node).then_some(ResponseError::NotLeaderOrFollower);
-            let partition = ListOffsetsPartitionResponse::default()
-                .with_offset(offset)
-                .with_error_code(code(error));
-            ListOffsetsTopicResponse::default()
-                .with_name(topic.name)
-                .with_partitions(vec![partition])
+            let partition = ListOffsetsPartitionResponse::default().with_offset(offset).with_error_code(code(error));
+            ListOffsetsTopicResponse::default().with_name(topic.name).with_partitions(vec![partition])
         });
         ListOffsetsResponse::default().with_topics(topics.collect())
     }
 
     fn fetch(&self, node: i32, request: FetchRequest) -> FetchResponse {
         use fetch_response::*;
-        let mut room = self
-            .fetch_bytes_max
-            .unwrap_or(usize::MAX)
-            .min(request.max_bytes as usize);
+        let mut room = self.fetch_bytes_max.unwrap_or(usize::MAX).min(request.max_bytes as usize);
         let mut owes_a_batch = true;
         let topics = request.topics.into_iter().map(|topic| {
-            let Hosted {
-                log,
-                leader,
-                fetch_error,
-            } = &self.topics[topic.topic.as_str()];
+            let Hosted { log, leader, fetch_error } = &self.topics[topic.topic.as_str()];
             let from = topic.partitions[0].fetch_offset;
             let error = fetch_error
                 .or((*leader != node).then_some(ResponseError::NotLeaderOrFollower))
@@ -254,25 +209,15 @@ impl State {
             let end = [log.end(), log.stable()][request.isolation_level as usize];
             let mut records = Vec::new();
             for (offsets, bytes) in &log.batches {
-                if error.is_none()
-                    && from < offsets.end
-                    && offsets.start < end
-                    && (room > 0 || owes_a_batch)
-                {
-                    let size = if owes_a_batch {
-                        bytes.len()
-                    } else {
-                        bytes.len().min(room)
-                    };
+                if error.is_none() && from < offsets.end && offsets.start < end && (room > 0 || owes_a_batch) {
+                    let size = if owes_a_batch { bytes.len() } else { bytes.len().min(room) };
                     records.extend(&bytes[..size]);
                     (room, owes_a_batch) = (room.saturating_sub(size), false);
                 }
             }
             let aborts = log.aborts.iter().filter(|(_, offsets)| offsets.end >= from);
             let aborts = aborts.map(|(id, offsets)| {
-                AbortedTransaction::default()
-                    .with_producer_id(ProducerId(*id))
-                    .with_first_offset(offsets.start)
+                AbortedTransaction::default().with_producer_id(ProducerId(*id)).with_first_offset(offsets.start)
             });
             let data = PartitionData::default()
                 .with_error_code(code(error))
@@ -280,9 +225,7 @@ impl State {
                 .with_last_stable_offset(log.stable())
                 .with_aborted_transactions((request.isolation_level == 1).then(|| aborts.collect()))
                 .with_records(Some(records.into()));
-            FetchableTopicResponse::default()
-                .with_topic(topic.topic)
-                .with_partitions(vec![data])
+            FetchableTopicResponse::default().with_topic(topic.topic).with_partitions(vec![data])
         });
         FetchResponse::default().with_responses(topics.collect())
     }
@@ -290,19 +233,11 @@ impl State {
     fn producers(&self, request: DescribeProducersRequest) -> DescribeProducersResponse {
         use describe_producers_response::*;
         let topics = request.topics.into_iter().map(|topic| {
-            let open = self.topics[topic.name.as_str()]
-                .log
-                .open
-                .iter()
-                .map(|(&id, &first)| {
-                    ProducerState::default()
-                        .with_producer_id(id.into())
-                        .with_current_txn_start_offset(first)
-                });
+            let open = self.topics[topic.name.as_str()].log.open.iter().map(|(&id, &first)| {
+                ProducerState::default().with_producer_id(id.into()).with_current_txn_start_offset(first)
+            });
             let partition = PartitionResponse::default().with_active_producers(open.collect());
-            TopicResponse::default()
-                .with_name(topic.name)
-                .with_partitions(vec![partition])
+            TopicResponse::default().with_name(topic.name).with_partitions(vec![partition])
         });
         DescribeProducersResponse::default().with_topics(topics.collect())
     }
@@ -311,9 +246,7 @@ impl State {
 fn transactions(request: ListTransactionsRequest) -> ListTransactionsResponse {
     let states = request.producer_id_filters.into_iter().map(|id| {
         let name = TransactionalId(format!("txn-{}", id.0 as u8 as char).into());
-        list_transactions_response::TransactionState::default()
-            .with_producer_id(id)
-            .with_transactional_id(name)
+        list_transactions_response::TransactionState::default().with_producer_id(id).with_transactional_id(name)
     });
     ListTransactionsResponse::default().with_transaction_states(states.collect())
 }
