@@ -17,6 +17,8 @@ mod record;
 mod report;
 mod route;
 mod spill;
+#[cfg(test)]
+mod tests;
 mod time;
 mod topics;
 mod trace;

@@ -3,8 +3,6 @@
 mod answers;
 mod intake;
 mod passes;
-#[cfg(test)]
-mod tests;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
