@@ -12,10 +12,7 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["sample"] => sample(),
         ["load", traces] => {
-            Load {
-                traces: traces.parse()?,
-            }
-            .write(&Kafka::shared());
+            Load { traces: traces.parse()? }.write(&Kafka::shared());
             Ok(())
         }
         _ => bail!("run this through `cargo xtask sample` or `cargo xtask bench`"),
@@ -43,12 +40,7 @@ fn sample() -> Result<()> {
         };
         // The hung transaction blocks partition 2. Later orders avoid it, so that it holds back only one.
         let partition = if order <= 29 { order % 3 } else { order % 2 };
-        orders.place(
-            order as usize,
-            partition,
-            start_ms + i64::from(order * 4700 + order * order * 37 % 1900),
-            fate,
-        );
+        orders.place(order as usize, partition, start_ms + i64::from(order * 4700 + order * order * 37 % 1900), fate);
     }
     orders.settle();
     scope.flush_markers();
@@ -57,9 +49,7 @@ fn sample() -> Result<()> {
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
-    let partitions = TOPICS
-        .into_iter()
-        .flat_map(|topic| (0..PARTITIONS).map(move |partition| (topic, partition)));
+    let partitions = TOPICS.into_iter().flat_map(|topic| (0..PARTITIONS).map(move |partition| (topic, partition)));
     for (topic, partition) in partitions.chain([(MARKER_TOPIC, 0)]) {
         let segment = format!("{topic}-{partition}/{:020}.log", 0);
         fs::create_dir_all(folder.join(format!("{topic}-{partition}")))?;

@@ -21,9 +21,7 @@ impl Kafka {
     /// Settings that reach this cluster, followed by `settings`.
     pub fn config(&self, settings: &[(&str, &str)]) -> ClientConfig {
         let mut config = ClientConfig::new();
-        config
-            .set("bootstrap.servers", &self.bootstrap)
-            .set("retry.backoff.ms", "20");
+        config.set("bootstrap.servers", &self.bootstrap).set("retry.backoff.ms", "20");
         for (key, value) in settings {
             config.set(*key, *value);
         }
@@ -43,17 +41,12 @@ impl Kafka {
     pub fn create_topics(&self, names: &[&str], partitions: i32, settings: &[(&str, &str)]) {
         let admin = self.admin();
         let replicas = self.brokers() as i32;
-        let options = AdminOptions::new()
-            .request_timeout(Some(PATIENCE))
-            .operation_timeout(Some(PATIENCE));
+        let options = AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE));
         for name in names {
             let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(replicas));
             topic.config = settings.to_vec();
             wait_for("every broker to join", || {
-                match block_on(admin.create_topics([&topic], &options))
-                    .expect("CreateTopics")
-                    .remove(0)
-                {
+                match block_on(admin.create_topics([&topic], &options)).expect("CreateTopics").remove(0) {
                     Ok(_) => Some(()),
                     Err((_, RDKafkaErrorCode::InvalidReplicationFactor)) => None,
                     Err(error) => panic!("cannot create a topic: {error:?}"),
@@ -64,9 +57,7 @@ impl Kafka {
         for name in names {
             for partition in 0..partitions {
                 wait_for("a partition's leader", || {
-                    client
-                        .fetch_watermarks(name, partition, Duration::from_secs(2))
-                        .ok()
+                    client.fetch_watermarks(name, partition, Duration::from_secs(2)).ok()
                 });
             }
         }
@@ -75,9 +66,7 @@ impl Kafka {
     /// An idempotent producer that does not linger.
     pub fn producer(&self, settings: &[(&str, &str)]) -> FutureProducer {
         let defaults = [("enable.idempotence", "true"), ("linger.ms", "0")];
-        self.config(&[&defaults, settings].concat())
-            .create()
-            .expect("producer")
+        self.config(&[&defaults, settings].concat()).create().expect("producer")
     }
 
     /// A producer that is ready to begin a transaction, which may then stay open for 15 minutes.
@@ -85,19 +74,10 @@ impl Kafka {
         self.transactional_producer_with(transactional_id, &[])
     }
 
-    pub fn transactional_producer_with(
-        &self,
-        id: &str,
-        settings: &[(&str, &str)],
-    ) -> FutureProducer {
-        let defaults = [
-            ("transactional.id", id),
-            ("transaction.timeout.ms", "900000"),
-        ];
+    pub fn transactional_producer_with(&self, id: &str, settings: &[(&str, &str)]) -> FutureProducer {
+        let defaults = [("transactional.id", id), ("transaction.timeout.ms", "900000")];
         let producer = self.producer(&[&defaults, settings].concat());
-        producer
-            .init_transactions(PATIENCE)
-            .expect("init_transactions");
+        producer.init_transactions(PATIENCE).expect("init_transactions");
         producer
     }
 
@@ -109,17 +89,14 @@ impl Kafka {
             ("enable.auto.commit", "false"),
             ("fetch.wait.max.ms", "100"),
         ];
-        self.config(&[&defaults, settings].concat())
-            .create()
-            .expect("consumer")
+        self.config(&[&defaults, settings].concat()).create().expect("consumer")
     }
 
     /// Commits `(topic, partition, offset)`s for a group without joining it, as a simple group's client does.
     pub fn commit(&self, group: &str, offsets: &[(&str, i32, i64)]) {
         let mut list = TopicPartitionList::new();
         for (topic, partition, offset) in offsets {
-            list.add_partition_offset(topic, *partition, Offset::Offset(*offset))
-                .expect("offset");
+            list.add_partition_offset(topic, *partition, Offset::Offset(*offset)).expect("offset");
         }
         let consumer = self.consumer(group, &[]);
         wait_for("a commit", || consumer.commit(&list, CommitMode::Sync).ok());
@@ -130,9 +107,7 @@ impl Kafka {
         let mut list = TopicPartitionList::new();
         list.add_partition(topic, partition);
         let consumer = self.consumer(group, &[("isolation.level", "read_uncommitted")]);
-        let list = wait_for("committed offsets", || {
-            consumer.committed_offsets(list.clone(), PATIENCE).ok()
-        });
+        let list = wait_for("committed offsets", || consumer.committed_offsets(list.clone(), PATIENCE).ok());
         match list.elements()[0].offset() {
             Offset::Offset(offset) => Some(offset),
             _ => None,
@@ -141,29 +116,17 @@ impl Kafka {
 
     /// A partition's log start offset and high watermark.
     pub fn watermarks(&self, topic: &str, partition: i32) -> (i64, i64) {
-        let client: BaseConsumer = self
-            .config(&[("isolation.level", "read_uncommitted")])
-            .create()
-            .expect("consumer");
-        wait_for("watermarks", || {
-            client.fetch_watermarks(topic, partition, PATIENCE).ok()
-        })
+        let client: BaseConsumer = self.config(&[("isolation.level", "read_uncommitted")]).create().expect("consumer");
+        wait_for("watermarks", || client.fetch_watermarks(topic, partition, PATIENCE).ok())
     }
 
     /// Deletes a partition's records before `offset`, as retention would.
     pub fn delete_records(&self, topic: &str, partition: i32, offset: i64) {
         let mut list = TopicPartitionList::new();
-        list.add_partition_offset(topic, partition, Offset::Offset(offset))
-            .expect("offset");
-        let options = AdminOptions::new()
-            .request_timeout(Some(PATIENCE))
-            .operation_timeout(Some(PATIENCE));
+        list.add_partition_offset(topic, partition, Offset::Offset(offset)).expect("offset");
+        let options = AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE));
         block_on(self.admin().delete_records(&list, &options)).expect("DeleteRecords");
-        assert_eq!(
-            self.watermarks(topic, partition).0,
-            offset,
-            "log start of {topic}-{partition}"
-        );
+        assert_eq!(self.watermarks(topic, partition).0, offset, "log start of {topic}-{partition}");
     }
 
     /// Runs a one-file Java program to its end and returns its stdout. Its first argument is the bootstrap address.
@@ -180,13 +143,7 @@ where
     K: ToBytes + ?Sized,
     V: ToBytes + ?Sized,
 {
-    let pending = producer
-        .send_result(record)
-        .map_err(|(error, _)| error)
-        .expect("room in the producer's queue");
-    let delivery = block_on(pending)
-        .expect("the producer lives")
-        .map_err(|(error, _)| error)
-        .expect("delivery");
+    let pending = producer.send_result(record).map_err(|(error, _)| error).expect("room in the producer's queue");
+    let delivery = block_on(pending).expect("the producer lives").map_err(|(error, _)| error).expect("delivery");
     (delivery.partition, delivery.offset)
 }

@@ -66,35 +66,20 @@ impl Cluster {
     }
 
     pub fn start_with(brokers: usize, options: &ClusterOptions) -> Result<Cluster> {
-        let dir = tempfile::Builder::new()
-            .prefix("hopline-kafka-")
-            .tempdir()?;
+        let dir = tempfile::Builder::new().prefix("hopline-kafka-").tempdir()?;
         let mut addresses = free_addresses(brokers + 1)?;
         let controller = addresses.remove(0);
-        let kafka = Kafka {
-            bootstrap: addresses.join(","),
-            dir: dir.path().to_owned(),
-        };
+        let kafka = Kafka { bootstrap: addresses.join(","), dir: dir.path().to_owned() };
         let janitor = janitor(dir.path())?;
         let brokers = std::thread::scope(|scope| {
             let (kafka, controller) = (&kafka, &controller);
             let starting: Vec<_> = (1..)
                 .zip(&addresses)
-                .map(|(node, address)| {
-                    scope.spawn(move || start_node(kafka, node, address, controller, options))
-                })
+                .map(|(node, address)| scope.spawn(move || start_node(kafka, node, address, controller, options)))
                 .collect();
-            starting
-                .into_iter()
-                .map(|thread| thread.join().expect("starting does not panic"))
-                .collect::<Result<_>>()
+            starting.into_iter().map(|thread| thread.join().expect("starting does not panic")).collect::<Result<_>>()
         })?;
-        let mut cluster = Cluster {
-            kafka,
-            brokers,
-            _janitor: janitor,
-            _dir: dir,
-        };
+        let mut cluster = Cluster { kafka, brokers, _janitor: janitor, _dir: dir };
         cluster.wait_until_serving()?;
         Ok(cluster)
     }
@@ -106,9 +91,7 @@ impl Cluster {
     /// Fails, with its output, if a broker has ended.
     pub fn check_running(&mut self) -> Result<()> {
         for (node, broker) in (1..).zip(&mut self.brokers) {
-            broker
-                .check_running()
-                .with_context(|| format!("broker {node} is down"))?;
+            broker.check_running().with_context(|| format!("broker {node} is down"))?;
         }
         Ok(())
     }
@@ -138,9 +121,7 @@ fn start_node(
     options: &ClusterOptions,
 ) -> Result<Process> {
     let roles = match node {
-        1 => format!(
-            "process.roles=broker,controller\nlisteners=PLAINTEXT://{address},CONTROLLER://{controller}"
-        ),
+        1 => format!("process.roles=broker,controller\nlisteners=PLAINTEXT://{address},CONTROLLER://{controller}"),
         _ => format!("process.roles=broker\nlisteners=PLAINTEXT://{address}"),
     };
     let properties = [
@@ -150,42 +131,25 @@ fn start_node(
         format!("advertised.listeners=PLAINTEXT://{address}"),
         format!("log.dirs={}", kafka.log_dir(node).display()),
         format!("offsets.topic.replication.factor={}", kafka.brokers()),
-        format!(
-            "transaction.state.log.replication.factor={}",
-            kafka.brokers()
-        ),
+        format!("transaction.state.log.replication.factor={}", kafka.brokers()),
         options.settings.join("\n"),
     ];
     let file = kafka.dir.join(format!("broker-{node}.properties"));
     std::fs::write(&file, properties.join("\n"))?;
-    output(
-        java()?
-            .args(["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c"])
-            .arg(&file),
-    )?;
+    output(java()?.args(["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c"]).arg(&file))?;
 
     let mut broker = java()?;
-    broker
-        .arg("-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info")
-        .args(options.jvm_flags);
+    broker.arg("-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info").args(options.jvm_flags);
     if options.log_requests {
         broker.arg("-Dorg.slf4j.simpleLogger.log.kafka.request.logger=debug");
     }
-    Process::spawn(
-        broker.arg("kafka.Kafka").arg(&file),
-        &kafka.broker_log(node),
-    )
+    Process::spawn(broker.arg("kafka.Kafka").arg(&file), &kafka.broker_log(node))
 }
 
 /// All are held at once, so that they differ.
 fn free_addresses(count: usize) -> Result<Vec<String>> {
-    let listeners = (0..count)
-        .map(|_| TcpListener::bind("127.0.0.1:0"))
-        .collect::<Result<Vec<_>, _>>()?;
-    listeners
-        .iter()
-        .map(|listener| Ok(listener.local_addr()?.to_string()))
-        .collect()
+    let listeners = (0..count).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
+    listeners.iter().map(|listener| Ok(listener.local_addr()?.to_string())).collect()
 }
 
 /// Removes `dir` once its input closes, for when this process dies without unwinding.

@@ -12,9 +12,7 @@ pub const KAFKA_VERSION: &str = "4.4.0";
 
 /// The root of the checkout.
 pub fn workspace_dir() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .expect("testbed lies inside the workspace")
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("testbed lies inside the workspace")
 }
 
 /// Cargo's target directory.
@@ -55,8 +53,7 @@ fn download(into: &Path) -> Result<()> {
 }
 
 fn require_java() -> Result<()> {
-    require("java", "openjdk-17-jdk-headless", "openjdk")
-        .context("Kafka needs a JDK, version 17 or newer")
+    require("java", "openjdk-17-jdk-headless", "openjdk").context("Kafka needs a JDK, version 17 or newer")
 }
 
 /// `java` with Kafka on its class path, tuned to start quickly. Add a class name or the path of a
@@ -65,12 +62,7 @@ pub fn java() -> Result<Command> {
     require_java()?;
     let mut command = Command::new("java");
     command
-        .args([
-            "-Xmx512m",
-            "-XX:TieredStopAtLevel=1",
-            "-XX:+UseSerialGC",
-            "-XX:-UsePerfData",
-        ])
+        .args(["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"])
         .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
         .arg("-cp")
         .arg(kafka_jars()?.join("*"))

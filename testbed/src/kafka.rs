@@ -31,18 +31,12 @@ impl Kafka {
 
     /// The cluster that the environment names, if any.
     pub fn from_env() -> Option<Kafka> {
-        Some(Kafka {
-            bootstrap: std::env::var(BOOTSTRAP_VARIABLE).ok()?,
-            dir: std::env::var_os(DIR_VARIABLE)?.into(),
-        })
+        Some(Kafka { bootstrap: std::env::var(BOOTSTRAP_VARIABLE).ok()?, dir: std::env::var_os(DIR_VARIABLE)?.into() })
     }
 
     /// The environment that lets another process find this cluster.
     pub fn variables(&self) -> [(&'static str, String); 2] {
-        [
-            (BOOTSTRAP_VARIABLE, self.bootstrap.clone()),
-            (DIR_VARIABLE, self.dir.display().to_string()),
-        ]
+        [(BOOTSTRAP_VARIABLE, self.bootstrap.clone()), (DIR_VARIABLE, self.dir.display().to_string())]
     }
 
     pub fn brokers(&self) -> usize {
@@ -65,17 +59,10 @@ impl Kafka {
 pub fn unique(name: &str) -> String {
     static CALLS: AtomicU32 = AtomicU32::new(0);
     let call = CALLS.fetch_add(1, Ordering::Relaxed);
-    format!(
-        "{name}-{:08x}{:04x}{call:04x}",
-        now_ms() as u32,
-        std::process::id() as u16
-    )
+    format!("{name}-{:08x}{:04x}{call:04x}", now_ms() as u32, std::process::id() as u16)
 }
 
 /// The wall clock in epoch milliseconds.
 pub fn now_ms() -> i64 {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .expect("the clock is past 1970")
-        .as_millis() as i64
+    SystemTime::now().duration_since(UNIX_EPOCH).expect("the clock is past 1970").as_millis() as i64
 }

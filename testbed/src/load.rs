@@ -13,9 +13,7 @@ pub struct Load {
 impl Load {
     /// The load nearest to `records` in all.
     pub fn of(records: u64) -> Load {
-        Load {
-            traces: records.div_ceil(3),
-        }
+        Load { traces: records.div_ceil(3) }
     }
 
     /// Names hold the size, so that loads of several sizes can stay on one cluster.
@@ -33,11 +31,7 @@ impl Load {
     }
 
     pub fn route(&self) -> String {
-        let steps = self
-            .topics()
-            .into_iter()
-            .zip(self.readers())
-            .flat_map(<[String; 2]>::from);
+        let steps = self.topics().into_iter().zip(self.readers()).flat_map(<[String; 2]>::from);
         steps.collect::<Vec<_>>().join(" > ")
     }
 
@@ -82,16 +76,8 @@ mod write {
                 return eprintln!("reusing {}", topics.join(", "));
             }
             eprintln!("writing {}", topics.join(", "));
-            kafka.create_topics(
-                &topics.each_ref().map(String::as_str),
-                PARTITIONS as i32,
-                &[],
-            );
-            let settings = [
-                ("compression.type", "lz4"),
-                ("linger.ms", "200"),
-                ("enable.idempotence", "true"),
-            ];
+            kafka.create_topics(&topics.each_ref().map(String::as_str), PARTITIONS as i32, &[]);
+            let settings = [("compression.type", "lz4"), ("linger.ms", "200"), ("enable.idempotence", "true")];
             let producer: Sender = kafka.config(&settings).create().expect("producer");
             let writers = ["intake", &readers[0], &readers[1]];
             let start_ms = now_ms() - self.traces as i64 - 600_000;
@@ -100,13 +86,7 @@ mod write {
             }
             producer.flush(PATIENCE * 5).expect("flush");
             for (topic, group) in topics.iter().zip(&readers) {
-                let end = |partition| {
-                    (
-                        topic.as_str(),
-                        partition,
-                        kafka.watermarks(topic, partition).1,
-                    )
-                };
+                let end = |partition| (topic.as_str(), partition, kafka.watermarks(topic, partition).1);
                 kafka.commit(group, &(0..PARTITIONS as i32).map(end).collect::<Vec<_>>());
             }
         }
@@ -119,26 +99,13 @@ mod write {
             topics: &[String; 3],
             writers: &[&str; 3],
         ) {
-            let mut context = Context::start(
-                TraceId::new(origin_ms, rand::random()),
-                origin_ms,
-                writers[0],
-                "orders",
-            );
+            let mut context = Context::start(TraceId::new(origin_ms, rand::random()), origin_ms, writers[0], "orders");
             let key = format!("order-{order}");
             for (stage, copies) in self.copies(order).into_iter().enumerate() {
                 let time_ms = origin_ms + self.latencies_ms(order)[stage];
-                let hop = Hop {
-                    service: writers[stage].into(),
-                    topic: topics[stage].as_str().into(),
-                    time_ms,
-                };
+                let hop = Hop { service: writers[stage].into(), topic: topics[stage].as_str().into(), time_ms };
                 let stamped = context.stamp(&hop, rand::random());
-                let headers = || {
-                    stamped
-                        .iter()
-                        .map(|(name, value)| (*name, Some(&value[..])))
-                };
+                let headers = || stamped.iter().map(|(name, value)| (*name, Some(&value[..])));
                 let value = format!(
                     r#"{{"order":"{order:010}","customer":"{:032x}","status":"accepted-by-stage-{stage:02}"}}"#,
                     rand::random::<u128>()
@@ -160,10 +127,7 @@ mod write {
 
     fn enqueue(producer: &Sender, mut record: BaseRecord<'_, String, String>) {
         while let Err((error, returned)) = producer.send(record) {
-            assert_eq!(
-                error,
-                KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull)
-            );
+            assert_eq!(error, KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull));
             record = returned;
             std::thread::sleep(Duration::from_millis(10));
         }

@@ -82,12 +82,8 @@ impl Orders {
         Orders {
             ledger: Vec::new(),
             intake: service("intake"),
-            enrich: service("enrich")
-                .subscribed("placed", &[])
-                .transactional("enrich-1"),
-            ship: service("ship")
-                .subscribed("enriched", &[])
-                .transactional("ship-1"),
+            enrich: service("enrich").subscribed("placed", &[]).transactional("enrich-1"),
+            ship: service("ship").subscribed("enriched", &[]).transactional("ship-1"),
             hung_ship: service("ship").transactional(HUNG_TRANSACTION),
             notify: service("notify").subscribed("shipped", &[("group.protocol", "consumer")]),
         }
@@ -95,9 +91,7 @@ impl Orders {
 
     pub fn place(&mut self, order: usize, partition: i32, time_ms: i64, fate: Fate) {
         let skew_ms = if fate == Fate::Skewed { SKEW_MS } else { 0 };
-        let record = self
-            .intake
-            .send(Record::order(order, "placed", partition, time_ms + skew_ms));
+        let record = self.intake.send(Record::order(order, "placed", partition, time_ms + skew_ms));
         self.ledger.push(Entry {
             order,
             fate,
@@ -113,9 +107,7 @@ impl Orders {
         }
         for _ in 0..self.enrich(time_ms, fate) {
             if self.ship() && fate != Fate::HeldBack {
-                let (_, input) = receive(&mut self.ledger, &self.notify, |entry| {
-                    Some(arrives(entry, 3))
-                });
+                let (_, input) = receive(&mut self.ledger, &self.notify, |entry| Some(arrives(entry, 3)));
                 self.notify.commit(&input);
             }
         }
@@ -125,16 +117,13 @@ impl Orders {
     pub fn settle(&self) {
         for service in [&self.enrich, &self.ship] {
             // A consumer that reads committed data gets its offsets only when none is pending.
-            wait_for("stable offsets", || {
-                service.consumer().committed(PATIENCE).ok()
-            });
+            wait_for("stable offsets", || service.consumer().committed(PATIENCE).ok());
         }
     }
 
     /// Lets a further service read and commit all that `topic` holds so far.
     pub fn follow(&mut self, service: &Service, topic: &str) {
-        let visible =
-            |entry: &&Entry| entry.record.topic == topic && entry.outcome == Outcome::Committed;
+        let visible = |entry: &&Entry| entry.record.topic == topic && entry.outcome == Outcome::Committed;
         for _ in 0..self.ledger.iter().filter(visible).count() {
             let (_, input) = receive(&mut self.ledger, service, |entry| Some(arrives(entry, 4)));
             service.commit(&input);
@@ -143,25 +132,17 @@ impl Orders {
 
     /// Returns how many records it committed to `enriched`.
     fn enrich(&mut self, true_time_ms: i64, fate: Fate) -> usize {
-        let marked_ms = |entry: &Entry| {
-            (fate != Fate::Skipped).then(|| true_time_ms + delay_ms(entry, 0, 3..12))
-        };
+        let marked_ms = |entry: &Entry| (fate != Fate::Skipped).then(|| true_time_ms + delay_ms(entry, 0, 3..12));
         let (index, input) = receive(&mut self.ledger, &self.enrich, marked_ms);
         let time_ms = true_time_ms + delay_ms(&self.ledger[index], 1, 18..70);
-        let output = Record {
-            time_ms,
-            ..input.onto("enriched", 0)
-        };
+        let output = Record { time_ms, ..input.onto("enriched", 0) };
         if matches!(fate, Fate::Aborted | Fate::Retried) {
             self.enrich.begin();
             let sent = self.enrich.send(output.clone());
             self.enrich.abort();
             self.note(index, sent, "enrich", Outcome::Aborted);
         }
-        let line = |number| Record {
-            value: format!("line {number}"),
-            ..output.clone()
-        };
+        let line = |number| Record { value: format!("line {number}"), ..output.clone() };
         let outputs = match fate {
             Fate::Dropped | Fate::Skipped | Fate::Aborted => vec![],
             Fate::DeadLettered => vec![output.onto("orders-dlq", 0)],
@@ -170,18 +151,14 @@ impl Orders {
             Fate::Split => (1..=3).map(line).collect(),
             _ => vec![output],
         };
-        let enriched = outputs
-            .iter()
-            .filter(|output| output.topic == "enriched")
-            .count();
+        let enriched = outputs.iter().filter(|output| output.topic == "enriched").count();
         self.enrich.begin();
         for (number, output) in outputs.into_iter().enumerate() {
             let sent = match fate {
                 Fate::Stripped => self.enrich.send_as_is(output.bare()),
                 _ => self.enrich.send(output),
             };
-            self.note(index, sent, "enrich", Outcome::Committed)
-                .duplicate = fate == Fate::Duplicated && number > 0;
+            self.note(index, sent, "enrich", Outcome::Committed).duplicate = fate == Fate::Duplicated && number > 0;
         }
         self.enrich.commit_transaction(Some(&input));
         enriched
@@ -189,9 +166,7 @@ impl Orders {
 
     /// Handles one record, and tells whether it committed an output.
     fn ship(&mut self) -> bool {
-        let (index, input) = receive(&mut self.ledger, &self.ship, |entry| {
-            Some(arrives(entry, 2))
-        });
+        let (index, input) = receive(&mut self.ledger, &self.ship, |entry| Some(arrives(entry, 2)));
         let entry = &self.ledger[index];
         let output = input.onto("shipped", delay_ms(entry, 5, 60..240));
         if entry.fate == Fate::Hung {
@@ -210,13 +185,7 @@ impl Orders {
         ships
     }
 
-    fn note(
-        &mut self,
-        parent: usize,
-        record: Record,
-        service: &'static str,
-        outcome: Outcome,
-    ) -> &mut Entry {
+    fn note(&mut self, parent: usize, record: Record, service: &'static str, outcome: Outcome) -> &mut Entry {
         let Entry { order, fate, .. } = self.ledger[parent];
         let parent = Some(parent);
         self.ledger.push_mut(Entry {
@@ -233,26 +202,14 @@ impl Orders {
 }
 
 /// Polls one record, marks it at the time that `marked_ms` gives, and returns it with its ledger index.
-fn receive(
-    ledger: &mut [Entry],
-    service: &Service,
-    marked_ms: impl Fn(&Entry) -> Option<i64>,
-) -> (usize, Record) {
+fn receive(ledger: &mut [Entry], service: &Service, marked_ms: impl Fn(&Entry) -> Option<i64>) -> (usize, Record) {
     let input = service.receive();
     let is_it = |Entry { record, .. }: &Entry| {
-        (&record.topic, record.partition, record.offset)
-            == (&input.topic, input.partition, input.offset)
+        (&record.topic, record.partition, record.offset) == (&input.topic, input.partition, input.offset)
     };
-    let index = ledger
-        .iter()
-        .position(is_it)
-        .expect("only the ledger's records are read");
+    let index = ledger.iter().position(is_it).expect("only the ledger's records are read");
     let entry = &mut ledger[index];
-    assert!(
-        entry.readers.iter().all(|(name, _)| *name != service.name),
-        "{} read {input:?} twice",
-        service.name
-    );
+    assert!(entry.readers.iter().all(|(name, _)| *name != service.name), "{} read {input:?} twice", service.name);
     let marked_ms = marked_ms(entry).filter(|time_ms| service.mark(&input, *time_ms));
     entry.readers.push((service.name.clone(), marked_ms));
     (index, input)

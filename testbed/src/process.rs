@@ -9,8 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 /// Leaves a watcher beside the program. Its input closes when the owner lets go or dies, even by SIGKILL,
 /// and it then ends the process group, which holds only the program, its children and the watcher.
-const WATCHER: &str =
-    r#"exec 3<&0; (read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-"#;
+const WATCHER: &str = r#"exec 3<&0; (read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-"#;
 
 /// A background program. It is killed when this is dropped, or when the owning process ends in any way.
 pub struct Process {
@@ -26,21 +25,14 @@ impl Process {
             .args(["-c", WATCHER, "sh"])
             .arg(command.get_program())
             .args(command.get_args())
-            .envs(
-                command
-                    .get_envs()
-                    .filter_map(|(name, value)| Some((name, value?))),
-            )
+            .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))
             .stdin(Stdio::piped())
             .stdout(file.try_clone()?)
             .stderr(file)
             .process_group(0)
             .spawn()
             .context("cannot start sh")?;
-        Ok(Process {
-            child,
-            log: log.to_owned(),
-        })
+        Ok(Process { child, log: log.to_owned() })
     }
 
     pub fn id(&self) -> u32 {
@@ -71,16 +63,10 @@ impl Drop for Process {
 /// Runs `command` to its end and returns its stdout. A failure carries all that it wrote.
 pub fn output(command: &mut Command) -> Result<String> {
     let program = command.get_program().to_owned();
-    let output = command
-        .output()
-        .with_context(|| format!("cannot start {}", program.display()))?;
+    let output = command.output().with_context(|| format!("cannot start {}", program.display()))?;
     let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
     let stderr = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "{command:?} ended with {}:\n{stdout}{stderr}",
-        output.status
-    );
+    ensure!(output.status.success(), "{command:?} ended with {}:\n{stdout}{stderr}", output.status);
     Ok(stdout)
 }
 
@@ -101,8 +87,7 @@ mod tests {
     #[test]
     fn dropping_a_process_ends_it() {
         let dir = tempfile::tempdir().unwrap();
-        let process =
-            Process::spawn(Command::new("sleep").arg("600"), &dir.path().join("log")).unwrap();
+        let process = Process::spawn(Command::new("sleep").arg("600"), &dir.path().join("log")).unwrap();
         let mut probe = Command::new("sh");
         probe.args(["-c", &format!("kill -0 {}", process.id())]);
         assert!(output(&mut probe).is_ok());
@@ -112,12 +97,7 @@ mod tests {
 
     #[test]
     fn a_missing_program_is_named_with_its_package() {
-        let error = require("no-such-program", "its-deb", "its-formula")
-            .unwrap_err()
-            .to_string();
-        assert!(
-            error.contains("`no-such-program`") && error.contains("apt-get install its-deb"),
-            "{error}"
-        );
+        let error = require("no-such-program", "its-deb", "its-formula").unwrap_err().to_string();
+        assert!(error.contains("`no-such-program`") && error.contains("apt-get install its-deb"), "{error}");
     }
 }

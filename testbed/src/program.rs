@@ -31,25 +31,17 @@ pub struct Rows(pub Vec<Value>);
 
 impl Hopline {
     pub fn new(program: &str) -> Hopline {
-        Hopline {
-            program: program.into(),
-            arguments: Vec::new(),
-            prefix: None,
-        }
+        Hopline { program: program.into(), arguments: Vec::new(), prefix: None }
     }
 
     /// Puts `prefix` for each `@` in the arguments, and takes it out of the answers.
     pub fn prefixed(self, prefix: &str) -> Hopline {
-        Hopline {
-            prefix: Some(prefix.to_owned()),
-            ..self
-        }
+        Hopline { prefix: Some(prefix.to_owned()), ..self }
     }
 
     pub fn with(&self, arguments: &[&str]) -> Hopline {
         let mut next = self.clone();
-        next.arguments
-            .extend(arguments.iter().map(|argument| argument.to_string()));
+        next.arguments.extend(arguments.iter().map(|argument| argument.to_string()));
         next
     }
 
@@ -58,11 +50,7 @@ impl Hopline {
     #[track_caller]
     pub fn run(&self, arguments: &[&str]) -> Answer {
         let mut command = Command::new(&self.program);
-        for argument in arguments
-            .iter()
-            .copied()
-            .chain(self.arguments.iter().map(String::as_str))
-        {
+        for argument in arguments.iter().copied().chain(self.arguments.iter().map(String::as_str)) {
             command.arg(argument.replace('@', self.prefix.as_deref().unwrap_or("@")));
         }
         // Shown only when the test fails.
@@ -82,10 +70,7 @@ impl Hopline {
     /// Runs with `--format json`, and expects success.
     #[track_caller]
     pub fn rows(&self, arguments: &[&str]) -> Rows {
-        self.with(&["--format", "json"])
-            .run(arguments)
-            .exits(0)
-            .rows()
+        self.with(&["--format", "json"]).run(arguments).exits(0).rows()
     }
 
     /// A report in one window.
@@ -97,28 +82,19 @@ impl Hopline {
 
 #[track_caller]
 fn run_to_end(command: &mut Command) -> Answer {
-    let child = command
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .expect("hopline starts");
+    let child =
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect("hopline starts");
     let id = child.id();
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || sender.send(child.wait_with_output()));
     let Ok(output) = receiver.recv_timeout(RUN_TIME_MAX) else {
-        let _ = Command::new("sh")
-            .args(["-c", &format!("kill -9 {id}")])
-            .status();
+        let _ = Command::new("sh").args(["-c", &format!("kill -9 {id}")]).status();
         panic!("hopline did not end within {RUN_TIME_MAX:?}");
     };
     let output = output.expect("hopline's output");
     let stderr = String::from_utf8(output.stderr).expect("stderr is UTF-8");
     Answer {
-        code: output
-            .status
-            .code()
-            .unwrap_or_else(|| panic!("hopline ended with {}: {stderr}", output.status)),
+        code: output.status.code().unwrap_or_else(|| panic!("hopline ended with {}: {stderr}", output.status)),
         stdout: String::from_utf8(output.stdout).expect("stdout is UTF-8"),
         stderr,
     }
@@ -135,45 +111,25 @@ impl Answer {
     #[track_caller]
     pub fn says(self, texts: &[&str]) -> Answer {
         for text in texts {
-            assert!(
-                self.stderr.contains(text),
-                "no {text:?} in stderr:\n{}",
-                self.stderr
-            );
+            assert!(self.stderr.contains(text), "no {text:?} in stderr:\n{}", self.stderr);
         }
         self
     }
 
     pub fn rows(&self) -> Rows {
-        Rows(
-            self.stdout
-                .lines()
-                .map(|line| serde_json::from_str(line).expect("a JSON object per line"))
-                .collect(),
-        )
+        Rows(self.stdout.lines().map(|line| serde_json::from_str(line).expect("a JSON object per line")).collect())
     }
 }
 
 impl Rows {
     /// The rows whose `column` reads `text`.
     pub fn only(&self, column: &str, text: &str) -> Rows {
-        Rows(
-            self.0
-                .iter()
-                .filter(|row| cell(row, column) == text)
-                .cloned()
-                .collect(),
-        )
+        Rows(self.0.iter().filter(|row| cell(row, column) == text).cloned().collect())
     }
 
     /// The objects in each row's array `column`.
     pub fn nested(&self, column: &str) -> Rows {
-        Rows(
-            self.0
-                .iter()
-                .flat_map(|row| row[column].as_array().expect("an array").clone())
-                .collect(),
-        )
+        Rows(self.0.iter().flat_map(|row| row[column].as_array().expect("an array").clone()).collect())
     }
 
     /// The only row.
@@ -185,13 +141,7 @@ impl Rows {
 
     /// A line per row, sorted: the cells of the space-separated `columns`, with `-` for null.
     pub fn lines(&self, columns: &str) -> Vec<String> {
-        let line = |row| {
-            columns
-                .split_whitespace()
-                .map(|column| cell(row, column))
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
+        let line = |row| columns.split_whitespace().map(|column| cell(row, column)).collect::<Vec<_>>().join(" ");
         let mut lines: Vec<_> = self.0.iter().map(line).collect();
         lines.sort();
         lines
@@ -205,11 +155,7 @@ impl Rows {
         expected.sort();
         let actual = self.lines(columns);
         let beyond = |these: &[String], those: &[String]| -> Vec<String> {
-            these
-                .iter()
-                .filter(|line| !those.contains(line))
-                .cloned()
-                .collect()
+            these.iter().filter(|line| !those.contains(line)).cloned().collect()
         };
         assert!(
             actual == expected,
@@ -226,19 +172,12 @@ impl Rows {
     pub fn is_near(&self, column: &str, expected: i64) {
         let actual = self.one()[column].as_f64().unwrap_or(f64::NAN);
         let expected = expected as f64;
-        assert!(
-            (actual - expected).abs() <= expected.abs() / 100.0,
-            "{column} should be {expected}: {}",
-            self.one()
-        );
+        assert!((actual - expected).abs() <= expected.abs() / 100.0, "{column} should be {expected}: {}", self.one());
     }
 }
 
 fn cell(row: &Value, column: &str) -> String {
-    match row
-        .get(column)
-        .unwrap_or_else(|| panic!("no column {column} in {row}"))
-    {
+    match row.get(column).unwrap_or_else(|| panic!("no column {column} in {row}")) {
         Value::Null => "-".to_owned(),
         Value::String(text) => text.clone(),
         // Whole doubles lose their ".0".

@@ -23,11 +23,7 @@ impl Scope {
 
     pub fn with_prefix(kafka: Kafka, prefix: &str) -> Scope {
         let markers = kafka.producer(&[("linger.ms", "1000"), ("compression.type", "zstd")]);
-        Scope {
-            kafka,
-            prefix: prefix.to_owned(),
-            markers,
-        }
+        Scope { kafka, prefix: prefix.to_owned(), markers }
     }
 
     /// The name on the cluster.
@@ -36,17 +32,12 @@ impl Scope {
     }
 
     pub(crate) fn short<'a>(&self, name: &'a str) -> &'a str {
-        name.strip_prefix(&self.prefix)
-            .expect("a name of this scope")
+        name.strip_prefix(&self.prefix).expect("a name of this scope")
     }
 
     pub fn create(&self, topics: &[&str], partitions: i32, settings: &[(&str, &str)]) {
         let names: Vec<_> = topics.iter().map(|topic| self.name(topic)).collect();
-        self.kafka.create_topics(
-            &names.iter().map(String::as_str).collect::<Vec<_>>(),
-            partitions,
-            settings,
-        );
+        self.kafka.create_topics(&names.iter().map(String::as_str).collect::<Vec<_>>(), partitions, settings);
     }
 
     /// Creates the topic that [`Service::mark`] writes to.
@@ -72,13 +63,10 @@ impl Scope {
 
     /// The program on the files of the first broker, which has a replica of every partition.
     pub fn on_files(&self, program: &str) -> Hopline {
-        self.hopline(program)
-            .with(&["--log-dir", &self.kafka.log_dir(1).to_string_lossy()])
+        self.hopline(program).with(&["--log-dir", &self.kafka.log_dir(1).to_string_lossy()])
     }
 
     fn hopline(&self, program: &str) -> Hopline {
-        Hopline::new(program)
-            .prefixed(&self.prefix)
-            .with(&["--marker-topic", &self.name(MARKER_TOPIC)])
+        Hopline::new(program).prefixed(&self.prefix).with(&["--marker-topic", &self.name(MARKER_TOPIC)])
     }
 }

@@ -3,9 +3,7 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use hopline_isotope::format::{
-    Consume, Context, Hop, MARKER_TOPIC, Position, TraceHeaders, TraceId,
-};
+use hopline_isotope::format::{Consume, Context, Hop, MARKER_TOPIC, Position, TraceHeaders, TraceId};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::message::{Header, Headers, OwnedHeaders};
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
@@ -48,19 +46,11 @@ impl Record {
 
     /// A copy, headers and all, for the same partition of `topic`, `delay_ms` later.
     pub fn onto(&self, topic: &str, delay_ms: i64) -> Record {
-        Record {
-            topic: topic.to_owned(),
-            offset: -1,
-            time_ms: self.time_ms + delay_ms,
-            ..self.clone()
-        }
+        Record { topic: topic.to_owned(), offset: -1, time_ms: self.time_ms + delay_ms, ..self.clone() }
     }
 
     pub fn bare(self) -> Record {
-        Record {
-            headers: Vec::new(),
-            ..self
-        }
+        Record { headers: Vec::new(), ..self }
     }
 
     pub fn key_text(&self) -> String {
@@ -69,18 +59,12 @@ impl Record {
 
     /// The text of `x-isotope-trace-id`.
     pub fn trace_id(&self) -> Option<String> {
-        let (_, value) = self
-            .headers
-            .iter()
-            .rfind(|(name, _)| name == "x-isotope-trace-id")?;
+        let (_, value) = self.headers.iter().rfind(|(name, _)| name == "x-isotope-trace-id")?;
         String::from_utf8(value.clone()?).ok()
     }
 
     fn trace_headers(&self) -> TraceHeaders<'_> {
-        self.headers
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.as_deref()))
-            .collect()
+        self.headers.iter().map(|(name, value)| (name.as_str(), value.as_deref())).collect()
     }
 }
 
@@ -96,13 +80,7 @@ pub struct Service {
 impl Service {
     pub(crate) fn new(scope: Scope, name: &str) -> Service {
         let producer = scope.kafka.producer(&[("compression.type", "gzip")]);
-        Service {
-            scope,
-            name: name.to_owned(),
-            traced: true,
-            producer,
-            consumer: None,
-        }
+        Service { scope, name: name.to_owned(), traced: true, producer, consumer: None }
     }
 
     /// Without tracing it writes no headers and no markers.
@@ -112,28 +90,14 @@ impl Service {
 
     pub fn transactional(self, id: &str) -> Service {
         let settings = [("compression.type", "gzip")];
-        Service {
-            producer: self
-                .scope
-                .kafka
-                .transactional_producer_with(&self.scope.name(id), &settings),
-            ..self
-        }
+        Service { producer: self.scope.kafka.transactional_producer_with(&self.scope.name(id), &settings), ..self }
     }
 
     /// Joins its group, with these consumer settings.
     pub fn subscribed(self, topic: &str, settings: &[(&str, &str)]) -> Service {
-        let consumer = self
-            .scope
-            .kafka
-            .consumer(&self.scope.name(&self.name), settings);
-        consumer
-            .subscribe(&[&self.scope.name(topic)])
-            .expect("subscribe");
-        Service {
-            consumer: Some(consumer),
-            ..self
-        }
+        let consumer = self.scope.kafka.consumer(&self.scope.name(&self.name), settings);
+        consumer.subscribe(&[&self.scope.name(topic)]).expect("subscribe");
+        Service { consumer: Some(consumer), ..self }
     }
 
     /// Takes the first `partitions` of `topic` without joining its group.
@@ -142,10 +106,7 @@ impl Service {
         let mut list = TopicPartitionList::new();
         list.add_partition_range(&self.scope.name(topic), 0, partitions - 1);
         consumer.assign(&list).expect("assign");
-        Service {
-            consumer: Some(consumer),
-            ..self
-        }
+        Service { consumer: Some(consumer), ..self }
     }
 
     pub fn consumer(&self) -> &BaseConsumer {
@@ -155,9 +116,7 @@ impl Service {
     /// Waits for the next record.
     pub fn receive(&self) -> Record {
         // An error here is a retry that librdkafka reports on its way.
-        let message = wait_for("a record", || {
-            self.consumer().poll(Duration::from_secs(1))?.ok()
-        });
+        let message = wait_for("a record", || self.consumer().poll(Duration::from_secs(1))?.ok());
         let headers = message.headers().into_iter().flat_map(Headers::iter);
         Record {
             topic: self.scope.short(message.topic()).to_owned(),
@@ -166,47 +125,23 @@ impl Service {
             time_ms: message.timestamp().to_millis().expect("a timestamp"),
             key: message.key().unwrap_or_default().to_vec(),
             value: String::from_utf8_lossy(message.payload().unwrap_or_default()).into_owned(),
-            headers: headers
-                .map(|header| (header.key.to_owned(), header.value.map(<[u8]>::to_vec)))
-                .collect(),
+            headers: headers.map(|header| (header.key.to_owned(), header.value.map(<[u8]>::to_vec))).collect(),
         }
     }
 
     /// Queues the consume marker for `input`, if it and the service are traced. See [`Scope::flush_markers`].
     pub fn mark(&self, input: &Record, time_ms: i64) -> bool {
         let name = self.scope.name(&self.name);
-        let position = Position {
-            topic: self.scope.name(&input.topic).into(),
-            partition: input.partition,
-            offset: input.offset,
-        };
-        let consume = Consume {
-            service: &name,
-            position,
-            group: Some(&name),
-            fetched_only: false,
-        };
-        let Some(headers) = input
-            .trace_headers()
-            .marker(&consume)
-            .filter(|_| self.traced)
-        else {
+        let position =
+            Position { topic: self.scope.name(&input.topic).into(), partition: input.partition, offset: input.offset };
+        let consume = Consume { service: &name, position, group: Some(&name), fetched_only: false };
+        let Some(headers) = input.trace_headers().marker(&consume).filter(|_| self.traced) else {
             return false;
         };
         let topic = self.scope.name(MARKER_TOPIC);
-        let headers = owned_headers(
-            headers
-                .iter()
-                .map(|(name, value)| (*name, Some(&value[..]))),
-        );
-        let marker = FutureRecord::<(), ()>::to(&topic)
-            .timestamp(time_ms)
-            .headers(headers);
-        self.scope
-            .markers
-            .send_result(marker)
-            .map_err(|(error, _)| error)
-            .expect("room for a marker");
+        let headers = owned_headers(headers.iter().map(|(name, value)| (*name, Some(&value[..]))));
+        let marker = FutureRecord::<(), ()>::to(&topic).timestamp(time_ms).headers(headers);
+        self.scope.markers.send_result(marker).map_err(|(error, _)| error).expect("room for a marker");
         true
     }
 
@@ -218,26 +153,12 @@ impl Service {
         let service = self.scope.name(&self.name);
         let mut context = record.trace_headers().context();
         if context.is_none() {
-            context = Context::start(
-                TraceId::new(record.time_ms, rand::random()),
-                record.time_ms,
-                &service,
-                PIPELINE,
-            );
+            context = Context::start(TraceId::new(record.time_ms, rand::random()), record.time_ms, &service, PIPELINE);
         }
-        let hop = Hop {
-            service: service.into(),
-            topic: self.scope.name(&record.topic).into(),
-            time_ms: record.time_ms,
-        };
+        let hop =
+            Hop { service: service.into(), topic: self.scope.name(&record.topic).into(), time_ms: record.time_ms };
         let headers = context.stamp(&hop, rand::random::<NonZeroU64>());
-        Record {
-            headers: headers
-                .into_iter()
-                .map(|(name, value)| (name.to_owned(), Some(value)))
-                .collect(),
-            ..record
-        }
+        Record { headers: headers.into_iter().map(|(name, value)| (name.to_owned(), Some(value))).collect(), ..record }
     }
 
     /// Stamps and sends.
@@ -247,16 +168,9 @@ impl Service {
 
     pub fn send_as_is(&self, record: Record) -> Record {
         let topic = self.scope.name(&record.topic);
-        let headers = owned_headers(
-            record
-                .headers
-                .iter()
-                .map(|(name, value)| (name.as_str(), value.as_deref())),
-        );
-        let mut outgoing = FutureRecord::to(&topic)
-            .partition(record.partition)
-            .timestamp(record.time_ms)
-            .headers(headers);
+        let headers = owned_headers(record.headers.iter().map(|(name, value)| (name.as_str(), value.as_deref())));
+        let mut outgoing =
+            FutureRecord::to(&topic).partition(record.partition).timestamp(record.time_ms).headers(headers);
         outgoing.key = Some(&record.key).filter(|key| !key.is_empty());
         outgoing.payload = Some(&record.value).filter(|value| !value.is_empty());
         let (_, offset) = send(&self.producer, outgoing);
@@ -275,36 +189,24 @@ impl Service {
     pub fn commit_transaction(&self, input: Option<&Record>) {
         if let Some(input) = input {
             let group = self.consumer().group_metadata().expect("group metadata");
-            self.producer
-                .send_offsets_to_transaction(&self.after(input), &group, PATIENCE)
-                .expect("send offsets");
+            self.producer.send_offsets_to_transaction(&self.after(input), &group, PATIENCE).expect("send offsets");
         }
         self.producer.commit_transaction(PATIENCE).expect("commit");
     }
 
     /// Commits the offset after `input`, outside any transaction.
     pub fn commit(&self, input: &Record) {
-        self.consumer()
-            .commit(&self.after(input), CommitMode::Sync)
-            .expect("commit");
+        self.consumer().commit(&self.after(input), CommitMode::Sync).expect("commit");
     }
 
     fn after(&self, input: &Record) -> TopicPartitionList {
         let mut list = TopicPartitionList::new();
-        list.add_partition_offset(
-            &self.scope.name(&input.topic),
-            input.partition,
-            Offset::Offset(input.offset + 1),
-        )
-        .expect("offset");
+        list.add_partition_offset(&self.scope.name(&input.topic), input.partition, Offset::Offset(input.offset + 1))
+            .expect("offset");
         list
     }
 }
 
-pub(crate) fn owned_headers<'a>(
-    headers: impl Iterator<Item = (&'a str, Option<&'a [u8]>)>,
-) -> OwnedHeaders {
-    headers.fold(OwnedHeaders::new(), |all, (key, value)| {
-        all.insert(Header { key, value })
-    })
+pub(crate) fn owned_headers<'a>(headers: impl Iterator<Item = (&'a str, Option<&'a [u8]>)>) -> OwnedHeaders {
+    headers.fold(OwnedHeaders::new(), |all, (key, value)| all.insert(Header { key, value }))
 }

@@ -15,10 +15,7 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = probe() {
             return value;
         }
-        assert!(
-            start.elapsed() < WAIT_MAX,
-            "gave up waiting for {what} after {WAIT_MAX:?}"
-        );
+        assert!(start.elapsed() < WAIT_MAX, "gave up waiting for {what} after {WAIT_MAX:?}");
         std::thread::sleep(Duration::from_millis(50));
     }
 }

@@ -8,14 +8,10 @@ use anyhow::{Context, Result, ensure};
 /// The cargo that started us, in the root of the checkout.
 pub fn cargo(arguments: &[&str]) -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    command
-        .args(arguments)
-        .current_dir(testbed::workspace_dir());
+    command.args(arguments).current_dir(testbed::workspace_dir());
     // `cargo run` describes xtask in these. Build scripts that watch them would run again.
     for (name, _) in std::env::vars_os() {
-        if name.to_str().is_some_and(|name| {
-            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
-        }) {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
             command.env_remove(name);
         }
     }
@@ -24,15 +20,10 @@ pub fn cargo(arguments: &[&str]) -> Command {
 
 /// Runs `command` with our own stdout and stderr, and fails if it does.
 pub fn run_to_end(command: &mut Command) -> Result<()> {
-    let words: Vec<_> = [command.get_program()]
-        .into_iter()
-        .chain(command.get_args())
-        .map(|word| word.to_string_lossy())
-        .collect();
+    let words: Vec<_> =
+        [command.get_program()].into_iter().chain(command.get_args()).map(|word| word.to_string_lossy()).collect();
     let line = words.join(" ");
-    let status = command
-        .status()
-        .with_context(|| format!("cannot start `{line}`"))?;
+    let status = command.status().with_context(|| format!("cannot start `{line}`"))?;
     ensure!(status.success(), "`{line}` ended with {status}");
     Ok(())
 }
@@ -51,11 +42,7 @@ pub fn hopline(profile: Profile) -> Result<PathBuf> {
 /// Builds the testbed's program that writes to Kafka, and returns its path.
 pub fn workload(profile: Profile) -> Result<PathBuf> {
     // The selection of `cargo xtask test`, whose librdkafka it can then use.
-    build(
-        profile,
-        &["--workspace", "--all-features", "--example", "workload"],
-        "examples/workload",
-    )
+    build(profile, &["--workspace", "--all-features", "--example", "workload"], "examples/workload")
 }
 
 fn build(profile: Profile, selection: &[&str], program: &str) -> Result<PathBuf> {

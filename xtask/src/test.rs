@@ -21,11 +21,7 @@ pub fn run(options: &Options) -> Result<()> {
     // The same selection every time, or cargo would build librdkafka once for each.
     let test = |targets: &[&str]| {
         let mut command = cargo(&["test", "--workspace", "--all-features", "--no-fail-fast"]);
-        command
-            .args(targets)
-            .arg("--")
-            .args(&options.filter)
-            .args(&options.harness);
+        command.args(targets).arg("--").args(&options.filter).args(&options.harness);
         command
     };
     // A missing JDK or Maven should show before the long build.
@@ -33,14 +29,7 @@ pub fn run(options: &Options) -> Result<()> {
     if !options.kafka {
         run_to_end(&mut test(&[]))?;
     }
-    run_to_end(&mut cargo(&[
-        "test",
-        "--workspace",
-        "--all-features",
-        "--test",
-        "kafka",
-        "--no-run",
-    ]))?;
+    run_to_end(&mut cargo(&["test", "--workspace", "--all-features", "--test", "kafka", "--no-run"]))?;
 
     let mut tests = test(&["--test", "kafka"]);
     if std::env::var_os("RUST_TEST_THREADS").is_none() {

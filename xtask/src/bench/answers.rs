@@ -56,12 +56,7 @@ impl Answers {
             "topology" => counts(rows, "topic"),
             "bipartite_topology" => {
                 counts(&rows.only("edge_type", "produce"), "topic")?;
-                self.adds_up(
-                    &rows.only("edge_type", "consume"),
-                    "topic",
-                    "distinct_traces",
-                    self.traces,
-                )
+                self.adds_up(&rows.only("edge_type", "consume"), "topic", "distinct_traces", self.traces)
             }
             "delivery" => self.check_delivery(rows),
             "stuck_trace" => self.check_stuck(rows),
@@ -73,18 +68,10 @@ impl Answers {
         self.adds_up(rows, "this_topic", "sample_count", self.records)?;
         self.adds_up(rows, "this_topic", "distinct_traces", self.traces)?;
         for (stage, topic) in self.topics.iter().enumerate() {
-            let window_sum =
-                |row: &Value| Some(row["avg_latency_ms"].as_f64()? * row["sample_count"].as_f64()?);
-            let sum: f64 = rows
-                .only("this_topic", topic)
-                .0
-                .iter()
-                .filter_map(window_sum)
-                .sum();
-            let (average, expected) = (
-                sum / self.records[stage] as f64,
-                self.latency_sum_ms[stage] as f64 / self.records[stage] as f64,
-            );
+            let window_sum = |row: &Value| Some(row["avg_latency_ms"].as_f64()? * row["sample_count"].as_f64()?);
+            let sum: f64 = rows.only("this_topic", topic).0.iter().filter_map(window_sum).sum();
+            let (average, expected) =
+                (sum / self.records[stage] as f64, self.latency_sum_ms[stage] as f64 / self.records[stage] as f64);
             ensure!(
                 (average - expected).abs() < 0.001,
                 "the average on {topic} is {average} ms, and should be {expected}"
@@ -102,44 +89,20 @@ impl Answers {
     }
 
     fn check_stuck(&self, rows: &Rows) -> Result<()> {
-        let mut expected: Vec<_> = self
-            .lost_keys
-            .iter()
-            .map(|key| format!("{key} dropped"))
-            .collect();
+        let mut expected: Vec<_> = self.lost_keys.iter().map(|key| format!("{key} dropped")).collect();
         expected.sort();
         let stuck = rows.lines("key reason");
-        ensure!(
-            stuck == expected,
-            "the {} stuck traces are not the {} that were dropped",
-            stuck.len(),
-            expected.len()
-        );
+        ensure!(stuck == expected, "the {} stuck traces are not the {} that were dropped", stuck.len(), expected.len());
         Ok(())
     }
 
-    fn adds_up(
-        &self,
-        rows: &Rows,
-        topic_column: &str,
-        column: &str,
-        expected: [u64; 3],
-    ) -> Result<()> {
+    fn adds_up(&self, rows: &Rows, topic_column: &str, column: &str, expected: [u64; 3]) -> Result<()> {
         let mut sums = BTreeMap::new();
         for row in &rows.0 {
-            *sums.entry(row[topic_column].as_str()).or_default() +=
-                row[column].as_u64().unwrap_or(0);
+            *sums.entry(row[topic_column].as_str()).or_default() += row[column].as_u64().unwrap_or(0);
         }
-        let expected: BTreeMap<_, _> = self
-            .topics
-            .iter()
-            .map(|topic| Some(topic.as_str()))
-            .zip(expected)
-            .collect();
-        ensure!(
-            sums == expected,
-            "`{column}` adds up to {sums:?}, and should be {expected:?}"
-        );
+        let expected: BTreeMap<_, _> = self.topics.iter().map(|topic| Some(topic.as_str())).zip(expected).collect();
+        ensure!(sums == expected, "`{column}` adds up to {sums:?}, and should be {expected:?}");
         Ok(())
     }
 }

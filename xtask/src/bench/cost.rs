@@ -41,18 +41,19 @@ impl Cost {
     }
 }
 
-/// Runs `command`, and returns its cost and its stdout. Output goes to files, so no reader competes with it.
-pub fn measure(command: &mut Command) -> Result<(Cost, std::fs::File)> {
+/// A successful run.
+pub struct Run {
+    pub cost: Cost,
+    pub stdout: std::fs::File,
+    pub stderr: String,
+}
+
+/// Runs `command` to its end. Output goes to files, so no reader competes with it.
+pub fn measure(command: &mut Command) -> Result<Run> {
     let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    command
-        .stdin(Stdio::null())
-        .stdout(stdout.try_clone()?)
-        .stderr(stderr.try_clone()?);
+    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let start = Instant::now();
-    let used = command
-        .spawn()
-        .with_context(|| format!("cannot start {command:?}"))?
-        .wait4()?;
+    let used = command.spawn().with_context(|| format!("cannot start {command:?}"))?.wait4()?;
     let cost = Cost {
         cpu_seconds: (used.rusage.utime + used.rusage.stime).as_secs_f64(),
         wall_seconds: start.elapsed().as_secs_f64(),
@@ -61,11 +62,7 @@ pub fn measure(command: &mut Command) -> Result<(Cost, std::fs::File)> {
     let mut complaint = String::new();
     stderr.rewind()?;
     stderr.read_to_string(&mut complaint)?;
-    ensure!(
-        used.status.success(),
-        "{command:?} ended with {}:\n{complaint}",
-        used.status
-    );
+    ensure!(used.status.success(), "{command:?} ended with {}:\n{complaint}", used.status);
     stdout.rewind()?;
-    Ok((cost, stdout))
+    Ok(Run { cost, stdout, stderr: complaint })
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use testbed::{Cluster, ClusterOptions, Kafka, Load, Rows};
 
 use super::answers::Answers;
-use super::cost::{Cost, measure};
+use super::cost::{Cost, Run, measure};
 use crate::cargo::{self, Profile};
 
 /// Each report, with the most CPU that it may take as a multiple of kcat's.
@@ -62,40 +62,22 @@ struct Results {
 
 pub fn run(options: &Options) -> Result<()> {
     testbed::require("kcat", "kcat", "kcat")?;
-    let profile = if options.debug {
-        Profile::Debug
-    } else {
-        Profile::Release
-    };
+    let profile = if options.debug { Profile::Debug } else { Profile::Release };
     let (hopline, workload) = (cargo::hopline(profile)?, cargo::workload(profile)?);
     let cluster;
     let kafka = match Kafka::from_env() {
         Some(kafka) => kafka,
         None => {
             let jvm_flags = &["-Xmx1g", "-XX:TieredStopAtLevel=4"];
-            cluster = Cluster::start_with(
-                1,
-                &ClusterOptions {
-                    jvm_flags,
-                    ..ClusterOptions::default()
-                },
-            )?;
+            cluster = Cluster::start_with(1, &ClusterOptions { jvm_flags, ..ClusterOptions::default() })?;
             cluster.kafka().clone()
         }
     };
-    let bench = Bench {
-        options,
-        kafka,
-        hopline,
-        workload,
-    };
+    let bench = Bench { options, kafka, hopline, workload };
     let base = bench.measure(Load::of(options.records), &[])?;
     bench.print(&base, None);
     if options.tenfold {
-        let tenfold = bench.measure(
-            Load::of(options.records * 10),
-            &["--memory", &options.memory],
-        )?;
+        let tenfold = bench.measure(Load::of(options.records * 10), &["--memory", &options.memory])?;
         bench.print(&tenfold, Some(&base));
     }
     Ok(())
@@ -104,24 +86,15 @@ pub fn run(options: &Options) -> Result<()> {
 impl Bench<'_> {
     fn reports(&self) -> impl Iterator<Item = (&'static str, f64)> {
         let chosen = &self.options.report;
-        REPORTS
-            .into_iter()
-            .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|choice| choice == name))
+        REPORTS.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|choice| choice == name))
     }
 
     /// The programs take turns, so that a slow spell of the machine hits them alike.
     fn measure(&self, load: Load, flags: &[&str]) -> Result<Results> {
         let mut loader = Command::new(&self.workload);
-        cargo::run_to_end(
-            loader
-                .args(["load", &load.traces.to_string()])
-                .envs(self.kafka.variables()),
-        )?;
+        cargo::run_to_end(loader.args(["load", &load.traces.to_string()]).envs(self.kafka.variables()))?;
         let answers = Answers::of(load);
-        eprintln!(
-            "measuring {:?}",
-            report_command(&self.hopline, &self.kafka, load, "NAME").args(flags)
-        );
+        eprintln!("measuring {:?}", report_command(&self.hopline, &self.kafka, load, "NAME").args(flags));
         // Warms the page cache and the broker.
         self.kcat(load, answers.records())?;
         let mut kcat = Vec::new();
@@ -130,51 +103,29 @@ impl Bench<'_> {
             eprintln!("round {round} of {}", self.options.runs);
             kcat.push(self.kcat(load, answers.records())?);
             for ((name, _), costs) in self.reports().zip(&mut reports) {
-                let (cost, stdout) =
+                let Run { cost, stdout, stderr } =
                     measure(report_command(&self.hopline, &self.kafka, load, name).args(flags))?;
-                let rows = BufReader::new(stdout)
-                    .lines()
-                    .map(|line| Ok(serde_json::from_str(&line?)?));
-                answers
-                    .check(name, &Rows(rows.collect::<Result<_>>()?))
-                    .with_context(|| format!("{name} is wrong"))?;
+                if flags.contains(&"--memory") && !stderr.contains("spilled to disk") {
+                    println!("{name} did not spill; try a smaller --memory");
+                }
+                let rows = BufReader::new(stdout).lines().map(|line| Ok(serde_json::from_str(&line?)?));
+                answers.check(name, &Rows(rows.collect::<Result<_>>()?)).with_context(|| format!("{name} is wrong"))?;
                 costs.push(cost);
             }
         }
         let reports = reports.iter().map(|costs| Cost::typical(costs)).collect();
-        Ok(Results {
-            records: answers.records(),
-            kcat: Cost::typical(&kcat),
-            reports,
-        })
+        Ok(Results { records: answers.records(), kcat: Cost::typical(&kcat), reports })
     }
 
     /// Reads each topic, printing one byte per record.
     fn kcat(&self, load: Load, records: u64) -> Result<Cost> {
         let (mut total, mut read) = (Cost::default(), 0);
         for topic in load.topics() {
-            let (cost, stdout) = measure(
+            let Run { cost, stdout, .. } = measure(
                 Command::new("kcat")
-                    .args([
-                        "-C",
-                        "-b",
-                        &self.kafka.bootstrap,
-                        "-t",
-                        &topic,
-                        "-o",
-                        "beginning",
-                        "-e",
-                        "-q",
-                        "-f",
-                        ".",
-                    ])
+                    .args(["-C", "-b", &self.kafka.bootstrap, "-t", &topic, "-o", "beginning", "-e", "-q", "-f", "."])
                     // A full queue would pause it for a second, and the last fetch would wait for half of one.
-                    .args([
-                        "-X",
-                        "queued.min.messages=10000000",
-                        "-X",
-                        "queued.max.messages.kbytes=2097151",
-                    ])
+                    .args(["-X", "queued.min.messages=10000000", "-X", "queued.max.messages.kbytes=2097151"])
                     .args(["-X", "fetch.wait.max.ms=10"]),
             )?;
             total = total.then(cost);
@@ -187,66 +138,33 @@ impl Bench<'_> {
     /// Against the targets or, given the `base` size, as growth over it.
     fn print(&self, results: &Results, base: Option<&Results>) {
         let (memory, last) = match base {
-            Some(_) => (
-                format!(" with --memory {}", self.options.memory),
-                "CPU ÷ CPU at a tenth",
-            ),
+            Some(_) => (format!(" with --memory {}", self.options.memory), "CPU ÷ CPU at a tenth"),
             None => (String::new(), "Target"),
         };
-        println!(
-            "\n{} records{memory}, median of {}; every answer was exact\n",
-            results.records, self.options.runs
-        );
-        println!(
-            "| Program | CPU s | ÷ kcat | Wall s | Cores | Peak MB | {last} |\n|---|--:|--:|--:|--:|--:|---|"
-        );
+        println!("\n{} records{memory}, median of {}; every answer was exact\n", results.records, self.options.runs);
+        println!("| Program | CPU s | ÷ kcat | Wall s | Cores | Peak MB | {last} |\n|---|--:|--:|--:|--:|--:|---|");
         let row = |name: &str, cost: &Cost, last: String| {
-            let Cost {
-                cpu_seconds: cpu,
-                wall_seconds: wall,
-                peak_bytes,
-            } = *cost;
+            let Cost { cpu_seconds: cpu, wall_seconds: wall, peak_bytes } = *cost;
             let (ratio, cores) = (cpu / results.kcat.cpu_seconds, cpu / wall);
             println!(
                 "| {name} | {cpu:.2} | {ratio:.2} | {wall:.2} | {cores:.1} | {} | {last} |",
                 peak_bytes / 1_000_000
             );
         };
-        let growth =
-            |cost: &Cost, base: &Cost| format!("{:.1}", cost.cpu_seconds / base.cpu_seconds);
-        row(
-            "kcat",
-            &results.kcat,
-            base.map(|base| growth(&results.kcat, &base.kcat))
-                .unwrap_or_default(),
-        );
+        let growth = |cost: &Cost, base: &Cost| format!("{:.1}", cost.cpu_seconds / base.cpu_seconds);
+        row("kcat", &results.kcat, base.map(|base| growth(&results.kcat, &base.kcat)).unwrap_or_default());
         for (index, ((name, ratio_max), cost)) in self.reports().zip(&results.reports).enumerate() {
-            let met = cost.cpu_seconds <= results.kcat.cpu_seconds * ratio_max
-                && cost.peak_bytes < PEAK_BYTES_MAX;
-            let target = format!(
-                "{ratio_max}×, {} MB: {}",
-                PEAK_BYTES_MAX / 1_000_000,
-                if met { "met" } else { "MISSED" }
-            );
-            row(
-                name,
-                cost,
-                base.map_or(target, |base| growth(cost, &base.reports[index])),
-            );
+            let met = cost.cpu_seconds <= results.kcat.cpu_seconds * ratio_max && cost.peak_bytes < PEAK_BYTES_MAX;
+            let target =
+                format!("{ratio_max}×, {} MB: {}", PEAK_BYTES_MAX / 1_000_000, if met { "met" } else { "MISSED" });
+            row(name, cost, base.map_or(target, |base| growth(cost, &base.reports[index])));
         }
     }
 }
 
 fn report_command(hopline: &Path, kafka: &Kafka, load: Load, name: &str) -> Command {
     let mut command = Command::new(hopline);
-    command.args([
-        "report",
-        name,
-        "-b",
-        &kafka.bootstrap,
-        "--route",
-        &load.route(),
-    ]);
+    command.args(["report", name, "-b", &kafka.bootstrap, "--route", &load.route()]);
     command.args(["--from", "start", "--format", "json", "--yes"]);
     command
 }

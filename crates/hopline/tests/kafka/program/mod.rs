@@ -8,6 +8,7 @@ mod large_cluster;
 mod no_false_drops;
 mod outputs;
 mod pipeline;
+mod spilling;
 mod under_load;
 mod worked_example;
 

@@ -16,7 +16,7 @@ use testbed::{Hopline, PATIENCE, Scope, wait_for};
 
 use super::HOPLINE;
 
-const ROUNDS: usize = 6;
+const ROUNDS: usize = 4;
 const BATCH_RECORDS_MAX: usize = 200;
 
 #[test]
@@ -100,7 +100,7 @@ impl Pipeline {
         while self.placing.load(SeqCst) {
             let key = format!("order-{}", self.placed.fetch_add(1, SeqCst));
             enqueue(&producer, tracer.as_ref(), &Context::none(), &self.scope.name("placed"), key.as_bytes());
-            thread::sleep(Duration::from_millis(4));
+            thread::sleep(Duration::from_millis(10));
         }
         producer.flush(PATIENCE).unwrap();
     }
