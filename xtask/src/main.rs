@@ -13,11 +13,7 @@ use clap::Parser;
 use crate::cargo::Profile;
 
 #[derive(Parser)]
-#[command(
-    name = "cargo xtask",
-    bin_name = "cargo xtask",
-    about = "Chores for hopline's developers"
-)]
+#[command(name = "cargo xtask", bin_name = "cargo xtask", about = "Chores for hopline's developers")]
 enum Chore {
     /// Run every test, those against real Kafka included
     Test(test::Options),
@@ -49,9 +45,7 @@ fn run(chore: Chore) -> Result<()> {
     match chore {
         Chore::Test(options) => test::run(&options),
         Chore::Schemas => schemas::run(),
-        Chore::Sample => {
-            cargo::run_to_end(Command::new(cargo::workload(Profile::Debug)?).arg("sample"))
-        }
+        Chore::Sample => cargo::run_to_end(Command::new(cargo::workload(Profile::Debug)?).arg("sample")),
         Chore::Bench(benchmark) => bench::run(&benchmark),
         Chore::Kafka { brokers } => keep_cluster(brokers.into()),
     }
