@@ -55,26 +55,14 @@ pub fn run() -> Result<()> {
     messages.retain(|message| message.kind != "data" && message.valid_versions != "none");
     messages.sort_by(|a, b| (a.api_key, &a.name).cmp(&(b.api_key, &b.name)));
 
-    let mut table =
-        format!("# Written by `cargo xtask schemas` from {jar}; see NOTICE. Do not edit.\n");
+    let mut table = format!("# Written by `cargo xtask schemas` from {jar}; see NOTICE. Do not edit.\n");
     for message in &messages {
-        write!(
-            table,
-            "\n{} {} {}",
-            message.name, message.kind, message.valid_versions
-        )?;
+        write!(table, "\n{} {} {}", message.name, message.kind, message.valid_versions)?;
         let key = message.api_key.map(|key| key.to_string());
-        write_options(
-            &mut table,
-            &[("key", &key), ("flexible", &message.flexible_versions)],
-        )?;
-        write_fields(&mut table, message, &message.fields, 1)
-            .with_context(|| message.name.clone())?;
+        write_options(&mut table, &[("key", &key), ("flexible", &message.flexible_versions)])?;
+        write_fields(&mut table, message, &message.fields, 1).with_context(|| message.name.clone())?;
     }
-    fs::write(
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(TABLE),
-        table,
-    )?;
+    fs::write(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(TABLE), table)?;
     eprintln!("wrote {} messages to {TABLE}", messages.len());
     Ok(())
 }
@@ -92,15 +80,9 @@ fn read_definitions(jar: &Path) -> Result<Vec<Message>> {
     let mut messages = Vec::new();
     for entry in fs::read_dir(folder.path().join(DEFINITIONS))? {
         let path = entry?.path();
-        if path
-            .extension()
-            .is_some_and(|extension| extension == "json")
-        {
+        if path.extension().is_some_and(|extension| extension == "json") {
             let text = fs::read_to_string(&path)?;
-            let json: String = text
-                .lines()
-                .filter(|line| !line.trim_start().starts_with("//"))
-                .collect();
+            let json: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
             messages.push(serde_json::from_str(&json).with_context(|| path.display().to_string())?);
         }
     }
@@ -108,42 +90,18 @@ fn read_definitions(jar: &Path) -> Result<Vec<Message>> {
 }
 
 /// One line a field, with a struct's own fields indented below it.
-fn write_fields(
-    table: &mut String,
-    message: &Message,
-    fields: &[Field],
-    depth: usize,
-) -> Result<()> {
-    ensure!(
-        depth < 16,
-        "a struct contains itself, which the table cannot express"
-    );
+fn write_fields(table: &mut String, message: &Message, fields: &[Field], depth: usize) -> Result<()> {
+    ensure!(depth < 16, "a struct contains itself, which the table cannot express");
     for field in fields {
         let element = field.kind.trim_start_matches("[]");
-        let common = message
-            .common_structs
-            .iter()
-            .find(|common| common.name == element);
-        let members = field
-            .fields
-            .as_ref()
-            .or(common.map(|common| &common.fields));
-        let kind = members.map_or(field.kind.clone(), |_| {
-            field.kind.replace(element, "struct")
-        });
+        let common = message.common_structs.iter().find(|common| common.name == element);
+        let members = field.fields.as_ref().or(common.map(|common| &common.fields));
+        let kind = members.map_or(field.kind.clone(), |_| field.kind.replace(element, "struct"));
         let Some(versions) = field.versions.as_ref().or(field.tagged_versions.as_ref()) else {
             bail!("{} has no versions", field.name);
         };
-        write!(
-            table,
-            "{}{} {kind} {versions}",
-            "  ".repeat(depth),
-            field.name
-        )?;
-        let tag = field
-            .tag
-            .as_ref()
-            .map(|tag| tag.to_string().replace('"', ""));
+        write!(table, "{}{} {kind} {versions}", "  ".repeat(depth), field.name)?;
+        let tag = field.tag.as_ref().map(|tag| tag.to_string().replace('"', ""));
         write_options(
             table,
             &[
@@ -153,12 +111,7 @@ fn write_fields(
                 ("tagged", &field.tagged_versions),
             ],
         )?;
-        write_fields(
-            table,
-            message,
-            members.map_or(&[], Vec::as_slice),
-            depth + 1,
-        )?;
+        write_fields(table, message, members.map_or(&[], Vec::as_slice), depth + 1)?;
     }
     Ok(())
 }

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use hopline_journey::{Correlate, Keys, Options, Route};
-use regex::Regex;
+use hopline_journey::{Correlate, Keys, Options, Pattern, Route};
+
 use serde::{Deserialize, Deserializer, de};
 
 use crate::args::values;
@@ -20,7 +20,7 @@ const OTHER_TOPICS: &str = "*";
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
     routes: Vec<Parsed<Route>>,
-    topics: Option<Parsed<Regex>>,
+    topics: Option<Parsed<Pattern>>,
     deadline: Option<Parsed<Duration>>,
     skew: Option<Parsed<Duration>>,
     #[serde(alias = "marker_topic")]
@@ -51,6 +51,30 @@ impl Config {
             correlate_by_topic: self.correlate.into_iter().map(|(topic, correlate)| (topic, correlate.0)).collect(),
         }
     }
+}
+
+/// The options that differ from the defaults, but for the routes, as [`Config::load`] reads them.
+pub fn settings_as_toml(options: &Options) -> toml::Table {
+    let default = Options::default();
+    let duration =
+        |own: Duration, default: Duration| (own != default).then(|| humantime::format_duration(own).to_string());
+    let plain = [
+        ("topics", options.topics.as_ref().map(ToString::to_string)),
+        ("deadline", duration(options.deadline, default.deadline)),
+        ("skew", duration(options.skew, default.skew)),
+        ("marker-topic", Some(options.marker_topic.clone()).filter(|topic| *topic != default.marker_topic)),
+        ("keys", (options.keys == Keys::Off).then(|| "off".to_owned())),
+    ];
+    let mut settings: toml::Table =
+        plain.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.into()))).collect();
+    let mut correlate = options.correlate_by_topic.clone();
+    correlate.extend(options.correlate.clone().map(|correlate| (OTHER_TOPICS.to_owned(), correlate)));
+    let correlate = correlate.into_iter().map(|(topic, correlate)| (topic, correlate.to_string())).collect();
+    let tables = [("groups", options.groups.clone()), ("correlate", correlate)];
+    settings.extend(
+        tables.into_iter().filter(|(_, table)| !table.is_empty()).map(|(key, table)| (key.to_owned(), table.into())),
+    );
+    settings
 }
 
 /// A string that reads as its flag does, with a mistake reported at its line.
@@ -84,14 +108,34 @@ impl Setting for Keys {
     }
 }
 
-impl Setting for Regex {
+impl Setting for Pattern {
     fn parse(text: &str) -> Result<Self, impl Display> {
-        values::whole_names(text)
+        text.parse::<Self>()
     }
 }
 
 impl Setting for Duration {
     fn parse(text: &str) -> Result<Self, impl Display> {
         values::duration(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_survive_being_written_back() {
+        let text = r#"
+            deadline = "2m"
+            keys = "off"
+            marker-topic = "marks"
+            skew = "5s"
+            topics = "a.*"
+            groups = { enrich = "v2" }
+            correlate = { "*" = "key", b = "json:/id" }"#;
+        let options = toml::from_str::<Config>(text).unwrap().into_options();
+        assert_eq!(settings_as_toml(&options), text.parse().unwrap());
+        assert!(settings_as_toml(&Options::default()).is_empty());
     }
 }

@@ -44,7 +44,11 @@ impl Search {
 
     pub fn finds(&self, trace: &Trace<'_>) -> bool {
         match self {
-            Search::Ids(ids) => ids.contains(&trace.id) && !trace.records.is_empty(),
+            Search::Ids(ids) => {
+                let has_id =
+                    |record: &Fact<'_>| record.correlation.is_some_and(|id| ids.contains(&Id::of_correlation(id)));
+                (ids.contains(&trace.id) && !trace.records.is_empty()) || trace.records.iter().any(has_id)
+            }
             Search::Key(key) => trace.records.iter().any(|record| record.key == Some(key)),
         }
     }

@@ -23,7 +23,7 @@ mod time;
 mod topics;
 mod trace;
 
-pub use analysis::{Analysis, Budget, Coverage, Depth, Found, Table};
+pub use analysis::{Analysis, Budget, Check, Coverage, Depth, Found, Table};
 pub use driver::{Planned, Request, clock_ms};
 pub use error::Error;
 pub use journey::{Journey, JourneyRecord, JourneyStep, RecordOutcome, StepState, UntracedRecord, Wanted};
@@ -33,3 +33,4 @@ pub use record::{Correlate, Counts, Keys};
 pub use report::{Report, Row};
 pub use route::{Leg, Route, RouteError};
 pub use time::{Period, Window};
+pub use topics::Pattern;

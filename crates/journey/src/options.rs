@@ -3,20 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use regex::Regex;
-
 use crate::record::{Correlate, Keys};
 use crate::route::Route;
+use crate::topics::{Pattern, is_named_after};
 
 #[derive(Clone, Debug)]
 pub struct Options {
     /// None at all means the suggested ones.
     pub routes: Vec<Route>,
-    /// Matches whole topic names.
-    pub topics: Option<Regex>,
+    pub topics: Option<Pattern>,
     pub marker_topic: String,
     pub correlate: Option<Correlate>,
-    /// Wins over `correlate` on the topics that it names.
+    /// Wins over `correlate` on the topics that it names, and on their retry and dead-letter topics.
     pub correlate_by_topic: BTreeMap<String, Correlate>,
     /// How much older than its input a correlated output may be.
     pub skew: Duration,
@@ -48,7 +46,17 @@ impl Options {
     }
 
     pub fn correlate_on(&self, topic: &str) -> Option<&Correlate> {
-        self.correlate_by_topic.get(topic).or(self.correlate.as_ref()).filter(|_| topic != self.marker_topic)
+        let inherited = || {
+            self.correlate_by_topic
+                .iter()
+                .find(|(source, _)| is_named_after(topic, source))
+                .map(|(_, correlate)| correlate)
+        };
+        self.correlate_by_topic
+            .get(topic)
+            .or_else(inherited)
+            .or(self.correlate.as_ref())
+            .filter(|_| topic != self.marker_topic)
     }
 
     pub fn longest_deadline(&self) -> Duration {

@@ -1,8 +1,11 @@
 //! Which topics are read, and what a topic's name says about it.
 
 use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
 
 use hopline_cluster::Topic;
+use regex::Regex;
 
 use crate::error::Error;
 use crate::names::closest;
@@ -11,6 +14,29 @@ use crate::options::Options;
 /// Kafka's own topics, and hopline's report, alarm and checkpoint topics.
 const INTERNAL_PREFIXES: [&str; 4] = ["__", "hopline_report_", "hopline-alarm-", "hopline-outbox-"];
 const CHANGELOG_SUFFIX: &str = "-changelog";
+
+/// A regular expression that must match a whole name.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    typed: String,
+    whole: Regex,
+}
+
+impl FromStr for Pattern {
+    type Err = regex::Error;
+
+    fn from_str(typed: &str) -> Result<Pattern, regex::Error> {
+        // Checked alone first, so that an error points into what the user typed.
+        Regex::new(typed)?;
+        Ok(Pattern { typed: typed.to_owned(), whole: Regex::new(&format!("^(?:{typed})$"))? })
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.typed)
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selection {
@@ -28,7 +54,7 @@ impl Selection {
             options.routes.iter().flat_map(|route| route.topics().chain(route.dead_letters())).collect();
         let wanted = |topic: &str| match &options.topics {
             _ if named.contains(topic) || topic == options.marker_topic => true,
-            Some(pattern) => pattern.is_match(topic),
+            Some(pattern) => pattern.whole.is_match(topic),
             None => named.is_empty() || named.iter().any(|source| is_named_after(topic, source)),
         };
         let mut selection = Selection::default();
@@ -75,9 +101,10 @@ impl Selection {
             self.notes
                 .push(format!("dead-letter topic {topic} does not exist, so nothing counts as dead-lettered there"));
         }
-        if let Some(pattern) = options.topics.as_ref().filter(|pattern| !existing().any(|name| pattern.is_match(name)))
+        if let Some(pattern) =
+            options.topics.as_ref().filter(|pattern| !existing().any(|name| pattern.whole.is_match(name)))
         {
-            let typed = pattern.as_str().trim_start_matches("^(?:").trim_end_matches(")$");
+            let typed = &pattern.typed;
             return Err(Error::NoTopicMatches {
                 pattern: typed.to_owned(),
                 suggestion: closest(typed, existing()).map(str::to_owned),

@@ -34,22 +34,13 @@ fn parse(text: &str) -> Result<LogStarts, usize> {
         Some((number, _)) => return Err(number),
     }
     let (count_line, count) = lines.next().unwrap_or((2, ""));
-    let starts: LogStarts = lines
-        .map(|(number, line)| entry(line).ok_or(number))
-        .collect::<Result<_, _>>()?;
-    if count.parse() == Ok(starts.len()) {
-        Ok(starts)
-    } else {
-        Err(count_line)
-    }
+    let starts: LogStarts = lines.map(|(number, line)| entry(line).ok_or(number)).collect::<Result<_, _>>()?;
+    if count.parse() == Ok(starts.len()) { Ok(starts) } else { Err(count_line) }
 }
 
 fn entry(line: &str) -> Option<((String, i32), i64)> {
     let [topic, partition, offset] = line.split_whitespace().collect::<Vec<_>>()[..] else {
         return None;
     };
-    Some((
-        (topic.to_owned(), partition.parse().ok()?),
-        offset.parse().ok()?,
-    ))
+    Some(((topic.to_owned(), partition.parse().ok()?), offset.parse().ok()?))
 }

@@ -74,26 +74,13 @@ impl From<io::Error> for Cause {
 
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            topic,
-            partition,
-            offset,
-            position,
-            cause,
-            ..
-        } = self;
+        let Self { topic, partition, offset, position, cause, .. } = self;
         let path = self.path.display();
-        write!(
-            f,
-            "topic {topic} partition {partition} offset {offset} (byte {position} of {path}): {cause}"
-        )?;
+        write!(f, "topic {topic} partition {partition} offset {offset} (byte {position} of {path}): {cause}")?;
         match self.transactions_in_doubt {
             0 => Ok(()),
             1 => f.write_str(". The outcome of 1 transaction that was open there is in doubt"),
-            count => write!(
-                f,
-                ". The outcomes of {count} transactions that were open there are in doubt"
-            ),
+            count => write!(f, ". The outcomes of {count} transactions that were open there are in doubt"),
         }
     }
 }

@@ -20,12 +20,7 @@ impl SegmentFile {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         let length = file.metadata()?.len();
-        Ok(Self {
-            reader: BufReader::with_capacity(4 << 10, file),
-            position: 0,
-            length,
-            buffer: Vec::new(),
-        })
+        Ok(Self { reader: BufReader::with_capacity(4 << 10, file), position: 0, length, buffer: Vec::new() })
     }
 
     pub fn length(&self) -> u64 {
@@ -35,15 +30,10 @@ impl SegmentFile {
     /// Up to `size` bytes: fewer at the end, which moves closer when a broker trims the file.
     fn read(&mut self, position: u64, size: usize) -> io::Result<&[u8]> {
         let size = self.length.saturating_sub(position).min(size as u64);
-        self.reader
-            .seek_relative(position as i64 - self.position as i64)?;
+        self.reader.seek_relative(position as i64 - self.position as i64)?;
         self.buffer.clear();
         self.buffer.reserve(size as usize);
-        let read = self
-            .reader
-            .by_ref()
-            .take(size)
-            .read_to_end(&mut self.buffer)?;
+        let read = self.reader.by_ref().take(size).read_to_end(&mut self.buffer)?;
         self.position = position + read as u64;
         Ok(&self.buffer)
     }
@@ -57,39 +47,21 @@ impl SegmentFile {
             Err(_) => return Ok(header),
         };
         let available = self.length.saturating_sub(position).min(needed as u64) as usize;
-        Ok(if available < needed {
-            Err(BatchError::CutOff { needed, available })
-        } else {
-            header
-        })
+        Ok(if available < needed { Err(BatchError::CutOff { needed, available }) } else { header })
     }
 
     /// The whole batch of `size` bytes at `position`, if its checksum holds.
-    pub fn verified(
-        &mut self,
-        position: u64,
-        size: usize,
-    ) -> io::Result<Result<Batch<'_>, BatchError>> {
-        Ok(Batch::parse(self.read(position, size)?)
-            .and_then(|batch| batch.verify().map(|()| batch)))
+    pub fn verified(&mut self, position: u64, size: usize) -> io::Result<Result<Batch<'_>, BatchError>> {
+        Ok(Batch::parse(self.read(position, size)?).and_then(|batch| batch.verify().map(|()| batch)))
     }
 
     /// The first position from `start` on where a batch that `fits` passes its checksum.
-    pub fn find_batch(
-        &mut self,
-        start: u64,
-        fits: impl Fn(&BatchHeader) -> bool,
-    ) -> io::Result<Option<u64>> {
+    pub fn find_batch(&mut self, start: u64, fits: impl Fn(&BatchHeader) -> bool) -> io::Result<Option<u64>> {
         for chunk_start in (start..self.length).step_by(CHUNK_BYTES) {
             let chunk = self.read(chunk_start, CHUNK_BYTES + BatchHeader::SIZE - 1)?;
             let candidates: Vec<_> = (chunk_start..)
                 .zip(chunk.windows(BatchHeader::SIZE))
-                .filter_map(|(position, bytes)| {
-                    Some((
-                        position,
-                        BatchHeader::parse(bytes).ok().filter(&fits)?.size(),
-                    ))
-                })
+                .filter_map(|(position, bytes)| Some((position, BatchHeader::parse(bytes).ok().filter(&fits)?.size())))
                 .collect();
             for (position, size) in candidates {
                 if self.verified(position, size)?.is_ok() {

@@ -16,19 +16,13 @@ impl LogDir {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let unreadable = |cause: io::Error| match cause.kind() {
             io::ErrorKind::NotFound => Error::Missing(path.to_owned()),
-            _ => Error::Io {
-                path: path.to_owned(),
-                cause,
-            },
+            _ => Error::Io { path: path.to_owned(), cause },
         };
         if !fs::metadata(path).map_err(unreadable)?.is_dir() {
             return Err(Error::NotDirectory(path.to_owned()));
         }
         let children = list(path).map_err(unreadable)?;
-        let mut partitions: Vec<_> = children
-            .iter()
-            .filter_map(|child| Partition::at(child))
-            .collect();
+        let mut partitions: Vec<_> = children.iter().filter_map(|child| Partition::at(child)).collect();
         let mut root = path.to_owned();
         // A broker's own directory is often named like a partition, as `kafka-1` is.
         if partitions.is_empty() && children.iter().any(|child| base_offset(child).is_some()) {
@@ -71,10 +65,7 @@ impl Partition {
     /// Directories that end in `-delete`, `-future` or `-stray` have no number there, so are none.
     fn at(path: &Path) -> Option<Self> {
         let (topic, number) = path.file_name()?.to_str()?.rsplit_once('-')?;
-        let index = number
-            .parse()
-            .ok()
-            .filter(|index: &i32| index.to_string() == number)?;
+        let index = number.parse().ok().filter(|index: &i32| index.to_string() == number)?;
         let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
         (!topic.is_empty() && topic.bytes().all(legal) && path.is_dir()).then(|| Self {
             topic: topic.to_owned(),
@@ -86,12 +77,7 @@ impl Partition {
 
     /// The segments as they are now, oldest first.
     pub(crate) fn segments(&self) -> io::Result<Vec<Segment>> {
-        let segment = |path: PathBuf| {
-            Some(Segment {
-                base_offset: base_offset(&path)?,
-                path,
-            })
-        };
+        let segment = |path: PathBuf| Some(Segment { base_offset: base_offset(&path)?, path });
         let mut segments: Vec<_> = list(&self.path)?.into_iter().filter_map(segment).collect();
         segments.sort_by_key(|segment| segment.base_offset);
         Ok(segments)
@@ -119,13 +105,10 @@ pub(crate) struct Segment {
 /// `None` for all but a segment, so also for names that end in `.deleted`, `.cleaned` or `.swap`.
 fn base_offset(path: &Path) -> Option<i64> {
     let (digits, extension) = path.file_name()?.to_str()?.split_once('.')?;
-    let is_segment =
-        extension.eq_ignore_ascii_case("log") && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let is_segment = extension.eq_ignore_ascii_case("log") && digits.bytes().all(|byte| byte.is_ascii_digit());
     digits.parse().ok().filter(|_| is_segment)
 }
 
 fn list(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    fs::read_dir(directory)?
-        .map(|entry| Ok(entry?.path()))
-        .collect()
+    fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect()
 }

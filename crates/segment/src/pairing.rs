@@ -47,8 +47,7 @@ impl Pairing {
         if let Some(marker) = marker {
             // A marker with nothing open is legal: it was retried, or the data is gone or never came.
             if let (Some(first), Marker::Abort) = (self.open.remove(&producer_id), marker) {
-                self.aborted
-                    .insert((producer_id, first), batch.base_offset());
+                self.aborted.insert((producer_id, first), batch.base_offset());
             }
         } else if batch.is_control() {
             // Compaction empties a marker only after all its transaction's records have gone.
@@ -68,18 +67,10 @@ impl Pairing {
             return Outcome::Committed;
         }
         let (producer_id, offset) = (batch.producer_id(), batch.base_offset());
-        if self
-            .open
-            .get(&producer_id)
-            .is_some_and(|&first| first <= offset)
-        {
+        if self.open.get(&producer_id).is_some_and(|&first| first <= offset) {
             return Outcome::Open { producer_id };
         }
-        match self
-            .aborted
-            .range((producer_id, 0)..=(producer_id, offset))
-            .next_back()
-        {
+        match self.aborted.range((producer_id, 0)..=(producer_id, offset)).next_back() {
             Some((_, &marker)) if offset < marker => Outcome::Aborted,
             _ => Outcome::Committed,
         }
@@ -87,9 +78,7 @@ impl Pairing {
 
     /// The producer id and first offset of each open transaction, in order of producer id.
     pub fn open(&self) -> impl Iterator<Item = (i64, i64)> + '_ {
-        self.open
-            .iter()
-            .map(|(&producer_id, &first)| (producer_id, first))
+        self.open.iter().map(|(&producer_id, &first)| (producer_id, first))
     }
 
     /// Where a `read_committed` consumer stops in a log that ends at `end`.

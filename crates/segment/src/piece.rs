@@ -37,9 +37,7 @@ impl Piece {
         let (partition, segment) = &*self.origin;
         match self.fill(bytes) {
             Ok(()) => Ok(bytes),
-            Err(cause) => {
-                Err(partition.damage(self.offsets.start, &segment.path, self.position, cause))
-            }
+            Err(cause) => Err(partition.damage(self.offsets.start, &segment.path, self.position, cause)),
         }
     }
 
@@ -52,22 +50,13 @@ impl Piece {
         file.read_exact(bytes)?;
         let unchanged = BatchHeader::parse(bytes) == Ok(first)
             && BatchHeader::parse(&bytes[bytes.len() - last.size()..]) == Ok(last);
-        if unchanged {
-            Ok(())
-        } else {
-            Err(Cause::Changed)
-        }
+        if unchanged { Ok(()) } else { Err(Cause::Changed) }
     }
 
     /// Describes an error in the batch with base `offset`, which starts `position` bytes into the piece.
     pub fn damage(&self, offset: i64, position: usize, error: BatchError) -> Damage {
         let (partition, segment) = &*self.origin;
-        partition.damage(
-            offset,
-            &segment.path,
-            self.position + position as u64,
-            Cause::Batch(error),
-        )
+        partition.damage(offset, &segment.path, self.position + position as u64, Cause::Batch(error))
     }
 
     /// The first of its offsets that is, or for all that can be read may be, as late as `timestamp`.
@@ -88,9 +77,7 @@ impl Piece {
         };
         batches(bytes).find_map(|batch| match batch {
             Ok(batch) if batch.max_timestamp() < timestamp => None,
-            Ok(batch) => {
-                search(&batch).unwrap_or(Some(batch.base_offset().max(self.offsets.start)))
-            }
+            Ok(batch) => search(&batch).unwrap_or(Some(batch.base_offset().max(self.offsets.start))),
             Err(_) => Some(self.offsets.start),
         })
     }

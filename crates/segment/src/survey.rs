@@ -34,21 +34,13 @@ impl Survey {
 
     /// The first offset whose timestamp is `timestamp` or later, else `end`. Reads a piece to see.
     pub fn first_offset_since(&self, timestamp: i64) -> i64 {
-        let mut candidates = self
-            .pieces
-            .iter()
-            .filter(|piece| piece.max_timestamp >= timestamp);
-        candidates
-            .find_map(|piece| piece.first_offset_since(timestamp))
-            .unwrap_or(self.end)
+        let mut candidates = self.pieces.iter().filter(|piece| piece.max_timestamp >= timestamp);
+        candidates.find_map(|piece| piece.first_offset_since(timestamp)).unwrap_or(self.end)
     }
 
     pub(crate) fn report(&mut self, mut damage: Damage) {
         let listed = self.damage.len();
-        match (
-            self.damage.last_mut().map(|last| &mut last.cause),
-            &damage.cause,
-        ) {
+        match (self.damage.last_mut().map(|last| &mut last.cause), &damage.cause) {
             (Some(Cause::Unlisted(count)), _) => *count += 1,
             (Some(Cause::Legacy { last_offset }), &Cause::Legacy { last_offset: next })
                 if *last_offset + 1 == self.end =>
@@ -66,12 +58,7 @@ impl Survey {
     }
 
     /// Adds a batch to the last piece, or starts the next piece with it.
-    pub(crate) fn add(
-        &mut self,
-        origin: &Arc<(Partition, Segment)>,
-        position: u64,
-        batch: BatchHeader,
-    ) {
+    pub(crate) fn add(&mut self, origin: &Arc<(Partition, Segment)>, position: u64, batch: BatchHeader) {
         self.end = batch.last_offset() + 1;
         if self.end <= self.log_start {
             return;
@@ -91,12 +78,7 @@ impl Survey {
         }
     }
 
-    fn start_piece(
-        &mut self,
-        origin: &Arc<(Partition, Segment)>,
-        position: u64,
-        batch: Option<BatchHeader>,
-    ) {
+    fn start_piece(&mut self, origin: &Arc<(Partition, Segment)>, position: u64, batch: Option<BatchHeader>) {
         self.pieces.push(Piece {
             offsets: self.tiled()..self.end,
             max_timestamp: batch.map_or(i64::MIN, |batch| batch.max_timestamp()),
@@ -108,9 +90,7 @@ impl Survey {
     }
 
     fn tiled(&self) -> i64 {
-        self.pieces
-            .last()
-            .map_or(self.log_start, |piece| piece.offsets.end)
+        self.pieces.last().map_or(self.log_start, |piece| piece.offsets.end)
     }
 }
 
@@ -128,19 +108,14 @@ impl Partition {
     }
 
     pub(crate) fn survey_segments(&self, segments: &[Segment]) -> Survey {
-        let mut survey = Survey {
-            log_start: self.checkpointed_start.max(0),
-            ..Survey::default()
-        };
+        let mut survey = Survey { log_start: self.checkpointed_start.max(0), ..Survey::default() };
         let mut started = false;
         for (index, segment) in segments.iter().enumerate() {
             let (file, next) = (SegmentFile::open(&segment.path), segments.get(index + 1));
             if !started {
                 survey.log_start = survey.log_start.max(segment.base_offset);
             }
-            let deleted = file
-                .as_ref()
-                .is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
+            let deleted = file.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
             // Retention has taken it since the listing, or compaction has merged it into the last.
             if deleted && next.is_some() && (!started || survey.end > segment.base_offset) {
                 continue;
@@ -148,12 +123,7 @@ impl Partition {
             started = true;
             survey.end = survey.end.max(segment.base_offset);
             let origin = Arc::new((self.clone(), segment.clone()));
-            let mut walk = Walk {
-                survey: &mut survey,
-                origin: &origin,
-                next,
-                position: 0,
-            };
+            let mut walk = Walk { survey: &mut survey, origin: &origin, next, position: 0 };
             if let Err(error) = file.and_then(|mut file| walk.run(&mut file)) {
                 walk.report(error.into());
             }

@@ -51,38 +51,22 @@ impl Walk<'_> {
     fn examine(&self, file: &mut SegmentFile) -> io::Result<Result<Entry, Cause>> {
         let batch = match file.header(self.position)? {
             Ok(batch) => batch,
-            Err(BatchError::Legacy {
-                last_offset, size, ..
-            }) => return self.examine_legacy(file, last_offset, size),
+            Err(BatchError::Legacy { last_offset, size, .. }) => return self.examine_legacy(file, last_offset, size),
             Err(error) => return Ok(Err(Cause::Batch(error))),
         };
         let (base, last) = (batch.base_offset(), batch.last_offset());
-        let following = file
-            .header(self.position + batch.size() as u64)?
-            .ok()
-            .map(|next| next.base_offset());
+        let following = file.header(self.position + batch.size() as u64)?.ok().map(|next| next.base_offset());
         let mut marker = None;
-        if following.is_none_or(|next| next <= last)
-            || !self.fits(base, last)
-            || self.bears_on_others(&batch)
-        {
-            match file
-                .verified(self.position, batch.size())?
-                .and_then(|batch| batch.marker())
-            {
+        if following.is_none_or(|next| next <= last) || !self.fits(base, last) || self.bears_on_others(&batch) {
+            match file.verified(self.position, batch.size())?.and_then(|batch| batch.marker()) {
                 Ok(found) => marker = found,
                 Err(error) => return Ok(Err(Cause::Batch(error))),
             }
         }
         // No checksum covers a base offset. Of two batches out of order, this is the one at fault
         // if it would have fitted before the other.
-        let jumped =
-            following.is_some_and(|next| next <= last && last - base < next - self.survey.end);
-        Ok(if self.fits(base, last) && !jumped {
-            Ok(Entry::Batch(batch, marker))
-        } else {
-            Err(Cause::Misplaced(base))
-        })
+        let jumped = following.is_some_and(|next| next <= last && last - base < next - self.survey.end);
+        Ok(if self.fits(base, last) && !jumped { Ok(Entry::Batch(batch, marker)) } else { Err(Cause::Misplaced(base)) })
     }
 
     /// Stray bytes easily look like the old formats, so what follows must look right too.
@@ -93,8 +77,7 @@ impl Walk<'_> {
         size: usize,
     ) -> io::Result<Result<Entry, Cause>> {
         let after = self.position + size as u64;
-        let followed = matches!(file.header(after)?, Ok(_) | Err(BatchError::Legacy { .. }))
-            || after == file.length();
+        let followed = matches!(file.header(after)?, Ok(_) | Err(BatchError::Legacy { .. })) || after == file.length();
         let sound = followed && self.fits(last_offset, last_offset);
         Ok(if sound {
             Ok(Entry::Legacy { last_offset, size })
@@ -107,31 +90,24 @@ impl Walk<'_> {
     fn fits(&self, first: i64, last: i64) -> bool {
         first >= self.survey.end
             && last - self.origin.1.base_offset <= i32::MAX.into()
-            && self
-                .next
-                .is_none_or(|next| last < next.base_offset || !next.path.exists())
+            && self.next.is_none_or(|next| last < next.base_offset || !next.path.exists())
     }
 
     fn bears_on_others(&self, batch: &BatchHeader) -> bool {
-        let opens = batch.is_transactional()
-            && !matches!(self.survey.pairing.outcome(batch), Outcome::Open { .. });
+        let opens = batch.is_transactional() && !matches!(self.survey.pairing.outcome(batch), Outcome::Open { .. });
         opens || batch.is_control() || batch.size() == MARKER_BYTES
     }
 
     /// Lists what stopped the walk, unless it is only the end of the data, and finds where to go on.
     fn recover(&mut self, file: &mut SegmentFile, cause: Cause) -> io::Result<Option<u64>> {
-        let complete = self
-            .next
-            .is_none_or(|next| next.base_offset <= self.survey.end);
+        let complete = self.next.is_none_or(|next| next.base_offset <= self.survey.end);
         if file.is_zero_from(self.position)? {
             if !complete {
                 self.report(cause);
             }
             return Ok(None);
         }
-        let resume = file.find_batch(self.position + 1, |batch| {
-            self.fits(batch.base_offset(), batch.last_offset())
-        })?;
+        let resume = file.find_batch(self.position + 1, |batch| self.fits(batch.base_offset(), batch.last_offset()))?;
         if self.next.is_none() && self.is_being_written(file, &cause, resume)? {
             return Ok(None);
         }
@@ -143,12 +119,7 @@ impl Walk<'_> {
         Ok(resume)
     }
 
-    fn is_being_written(
-        &self,
-        file: &mut SegmentFile,
-        cause: &Cause,
-        resume: Option<u64>,
-    ) -> io::Result<bool> {
+    fn is_being_written(&self, file: &mut SegmentFile, cause: &Cause, resume: Option<u64>) -> io::Result<bool> {
         Ok(match cause {
             Cause::Misplaced(_) => false,
             // A broker has filled in preallocated space since the first look.
@@ -156,9 +127,7 @@ impl Walk<'_> {
             _ if resume.is_some() => false,
             Cause::Batch(BatchError::CutOff { .. }) => true,
             _ => {
-                let size = file
-                    .header(self.position)?
-                    .map_or(BatchHeader::SIZE, |batch| batch.size());
+                let size = file.header(self.position)?.map_or(BatchHeader::SIZE, |batch| batch.size());
                 let end = self.position + size as u64;
                 end < file.length() && file.is_zero_from(end - UNWRITTEN_BYTES_MIN)?
             }
@@ -167,8 +136,7 @@ impl Walk<'_> {
 
     pub fn report(&mut self, cause: Cause) {
         let (partition, segment) = &**self.origin;
-        self.survey
-            .report(partition.damage(self.survey.end, &segment.path, self.position, cause));
+        self.survey.report(partition.damage(self.survey.end, &segment.path, self.position, cause));
     }
 }
 

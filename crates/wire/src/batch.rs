@@ -49,10 +49,7 @@ impl<'a> Iterator for Batches<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let rest = self
-            .bytes
-            .get(self.position..)
-            .filter(|rest| !rest.is_empty())?;
+        let rest = self.bytes.get(self.position..).filter(|rest| !rest.is_empty())?;
         let batch = Batch::parse(rest);
         match &batch {
             Ok(batch) => self.position += batch.size(),
@@ -76,9 +73,7 @@ impl<'a> Batch<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, BatchError> {
         let header = BatchHeader::parse(bytes)?;
         let (needed, available) = (header.size(), bytes.len());
-        let bytes = bytes
-            .get(..needed)
-            .ok_or(BatchError::CutOff { needed, available })?;
+        let bytes = bytes.get(..needed).ok_or(BatchError::CutOff { needed, available })?;
         Ok(Self { header, bytes })
     }
 
@@ -92,11 +87,7 @@ impl<'a> Batch<'a> {
     pub fn verify(&self) -> Result<(), BatchError> {
         let stored = self.header.checksum;
         let computed = crc32c::crc32c(&self.bytes[CHECKSUMMED_FROM..]);
-        if stored == computed {
-            Ok(())
-        } else {
-            Err(BatchError::Checksum { stored, computed })
-        }
+        if stored == computed { Ok(()) } else { Err(BatchError::Checksum { stored, computed }) }
     }
 
     /// The records, decompressed into `scratch` if need be. Those of a control batch are not data.
@@ -104,15 +95,8 @@ impl<'a> Batch<'a> {
     pub fn records<'b>(&'b self, scratch: &'b mut Scratch) -> Result<Records<'b>, BatchError> {
         let payload = &self.bytes[BatchHeader::SIZE..];
         // A batch that compaction emptied has no payload, whatever codec it names.
-        let codec = if payload.is_empty() {
-            Codec::None
-        } else {
-            self.codec()
-        };
-        Ok(Records::new(
-            &self.header,
-            scratch.decompress(codec, payload)?,
-        ))
+        let codec = if payload.is_empty() { Codec::None } else { self.codec() };
+        Ok(Records::new(&self.header, scratch.decompress(codec, payload)?))
     }
 
     /// How this batch ends its producer's transaction. `None` for data, for other kinds of control
@@ -130,9 +114,7 @@ impl<'a> Batch<'a> {
             Some([..0x80, _, 0, 0, ..]) => Ok(Some(Marker::Abort)),
             Some([..0x80, _, 0, 1, ..]) => Ok(Some(Marker::Commit)),
             Some([..0x80, _, _, _, ..]) => Ok(None),
-            _ => Err(BatchError::Record(
-                "its key names no type of control record",
-            )),
+            _ => Err(BatchError::Record("its key names no type of control record")),
         }
     }
 }
@@ -178,10 +160,7 @@ impl BatchHeader {
     #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Self, BatchError> {
         let size = v2_size(bytes)?;
-        let cut_off = BatchError::CutOff {
-            needed: size,
-            available: bytes.len(),
-        };
+        let cut_off = BatchError::CutOff { needed: size, available: bytes.len() };
         let mut fields = &bytes.first_chunk::<{ Self::SIZE }>().ok_or(cut_off)?[..];
         let base_offset = fields.get_i64();
         fields.advance(4 + 4 + 1); // length, leader epoch, magic
@@ -206,8 +185,7 @@ impl BatchHeader {
             producer_id: fields.get_i64(),
             producer_epoch: fields.get_i16(),
             base_sequence: fields.get_i32(),
-            record_count: u32::try_from(fields.get_i32())
-                .map_err(|_| BatchError::Header("record count"))?,
+            record_count: u32::try_from(fields.get_i32()).map_err(|_| BatchError::Header("record count"))?,
         })
     }
 
@@ -280,10 +258,7 @@ impl BatchHeader {
 /// Reads the offset, length and magic byte, which every format has in the same place.
 #[inline]
 fn v2_size(bytes: &[u8]) -> Result<usize, BatchError> {
-    let cut_off = BatchError::CutOff {
-        needed: MAGIC_AT + 1,
-        available: bytes.len(),
-    };
+    let cut_off = BatchError::CutOff { needed: MAGIC_AT + 1, available: bytes.len() };
     let start = bytes.first_chunk::<{ MAGIC_AT + 1 }>().ok_or(cut_off)?;
     let mut fields = &start[..];
     let (offset, length, magic) = (fields.get_i64(), fields.get_i32(), start[MAGIC_AT]);
@@ -291,11 +266,7 @@ fn v2_size(bytes: &[u8]) -> Result<usize, BatchError> {
     match (magic, size) {
         (2, BatchHeader::SIZE..=BATCH_BYTES_MAX) => Ok(size),
         (0 | 1, LEGACY_BYTES_MIN..=BATCH_BYTES_MAX) if (0..i64::MAX).contains(&offset) => {
-            Err(BatchError::Legacy {
-                magic,
-                last_offset: offset,
-                size,
-            })
+            Err(BatchError::Legacy { magic, last_offset: offset, size })
         }
         (0 | 1, LEGACY_BYTES_MIN..=BATCH_BYTES_MAX) => Err(BatchError::Header("offset")),
         (0..=2, _) => Err(BatchError::Length(length)),

@@ -46,22 +46,9 @@ impl BatchBuilder {
     }
 
     /// The whole batch that ends a producer's transaction, from coordinator epoch 0.
-    pub fn marker(
-        offset: i64,
-        timestamp: i64,
-        producer_id: i64,
-        producer_epoch: i16,
-        marker: Marker,
-    ) -> Vec<u8> {
+    pub fn marker(offset: i64, timestamp: i64, producer_id: i64, producer_epoch: i16, marker: Marker) -> Vec<u8> {
         let mut builder = Self::new(offset).control(producer_id, producer_epoch);
-        builder
-            .push(
-                timestamp,
-                Some(&[0, 0, 0, marker as u8]),
-                Some(&[0; 6]),
-                &[],
-            )
-            .build()
+        builder.push(timestamp, Some(&[0, 0, 0, marker as u8]), Some(&[0; 6]), &[]).build()
     }
 
     pub fn codec(mut self, codec: Codec) -> Self {
@@ -129,11 +116,7 @@ impl BatchBuilder {
     /// # Panics
     /// If it comes to 2 GiB, which the format cannot express.
     pub fn build(&self) -> Vec<u8> {
-        let codec = if self.count == 0 {
-            Codec::None
-        } else {
-            self.codec
-        };
+        let codec = if self.count == 0 { Codec::None } else { self.codec };
         let payload = codec.compress(&self.records);
         let size = BatchHeader::SIZE + payload.len();
         let (first, largest) = self.timestamps.unwrap_or((-1, -1));

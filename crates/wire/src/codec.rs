@@ -44,9 +44,7 @@ impl Codec {
             Self::Lz4 => write_lz4(bytes),
             Self::Zstd => zstd::encode_all(bytes, zstd::DEFAULT_COMPRESSION_LEVEL),
         };
-        compressed
-            .expect("compressing into memory cannot fail")
-            .into()
+        compressed.expect("compressing into memory cannot fail").into()
     }
 }
 
@@ -69,20 +67,12 @@ impl Scratch {
         Self::default()
     }
 
-    pub(crate) fn decompress<'a>(
-        &'a mut self,
-        codec: Codec,
-        input: &'a [u8],
-    ) -> Result<&'a [u8], BatchError> {
+    pub(crate) fn decompress<'a>(&'a mut self, codec: Codec, input: &'a [u8]) -> Result<&'a [u8], BatchError> {
         let output = &mut self.output;
         output.filled = 0;
         let done = match codec {
             Codec::None => return Ok(input),
-            Codec::Gzip => read_gzip(
-                input,
-                self.gzip.get_or_insert_with(|| Decompress::new(false)),
-                output,
-            ),
+            Codec::Gzip => read_gzip(input, self.gzip.get_or_insert_with(|| Decompress::new(false)), output),
             Codec::Snappy => read_snappy(input, output),
             Codec::Lz4 => read_lz4(input, output),
             Codec::Zstd => read_zstd(input, self.zstd.get_or_insert_with(DCtx::create), output),
@@ -126,9 +116,7 @@ fn read_gzip(mut input: &[u8], decoder: &mut Decompress, output: &mut Output) ->
         decoder.reset(false);
         loop {
             let before = (decoder.total_in(), decoder.total_out());
-            let status = decoder
-                .decompress(input, output.room(STEP_BYTES).1, FlushDecompress::None)
-                .ok()?;
+            let status = decoder.decompress(input, output.room(STEP_BYTES).1, FlushDecompress::None).ok()?;
             input.advance((decoder.total_in() - before.0) as usize);
             output.advance((decoder.total_out() - before.1) as usize)?;
             if status == Status::StreamEnd {
@@ -177,13 +165,9 @@ fn read_snappy(mut input: &[u8], output: &mut Output) -> Option<()> {
 
 fn read_snappy_block(block: &[u8], output: &mut Output) -> Option<()> {
     // At best three bytes stand for 64, so a larger claim is false and gets no memory.
-    let length = snap::raw::decompress_len(block)
-        .ok()
-        .filter(|length| length / 22 <= block.len())?;
+    let length = snap::raw::decompress_len(block).ok().filter(|length| length / 22 <= block.len())?;
     if length <= DECOMPRESSED_BYTES_MAX - output.filled {
-        snap::raw::Decoder::new()
-            .decompress(block, output.room(length).1)
-            .ok()?;
+        snap::raw::Decoder::new().decompress(block, output.room(length).1).ok()?;
     }
     output.advance(length)
 }

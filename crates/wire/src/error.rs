@@ -11,11 +11,7 @@ pub enum BatchError {
         "the {size} bytes that end at offset {last_offset} are in message format v{magic}, from \
          before Kafka 0.11; only format v2 can be read, so start at a later offset or time"
     )]
-    Legacy {
-        magic: u8,
-        last_offset: i64,
-        size: usize,
-    },
+    Legacy { magic: u8, last_offset: i64, size: usize },
     #[error(
         "the batch gives its length as {0}, which is too short for one or above the limit of {BATCH_BYTES_MAX} bytes"
     )]
@@ -51,15 +47,7 @@ pub enum WireError {
     #[error("{message} has no version {version} that hopline knows")]
     Version { message: &'static str, version: i16 },
     #[error("{message} v{version} is malformed: {reason}")]
-    Malformed {
-        message: &'static str,
-        version: i16,
-        reason: String,
-    },
+    Malformed { message: &'static str, version: i16, reason: String },
     #[error("a request with API key {key} cannot be written in version {version}: {reason}")]
-    Encode {
-        key: i16,
-        version: i16,
-        reason: String,
-    },
+    Encode { key: i16, version: i16, reason: String },
 }

@@ -29,11 +29,7 @@ pub fn encode_request<R: Request>(
     header
         .encode(&mut frame, R::header_version(version))
         .and_then(|()| request.encode(&mut frame, version))
-        .map_err(|error| WireError::Encode {
-            key: R::KEY,
-            version,
-            reason: error.to_string(),
-        })?;
+        .map_err(|error| WireError::Encode { key: R::KEY, version, reason: error.to_string() })?;
     let size = checked_size(frame.len() as i64 - 4)? as u32;
     frame[..4].copy_from_slice(&size.to_be_bytes());
     Ok(frame.freeze())
@@ -52,33 +48,20 @@ fn checked_size(size: i64) -> Result<usize, WireError> {
 }
 
 /// The correlation id and body of the answer to a request `R`. `frame` is what follows the size.
-pub fn split_response<R: Request>(
-    mut frame: Bytes,
-    version: i16,
-) -> Result<(i32, Bytes), WireError> {
-    let header: ResponseHeader = decode(
-        Key::ResponseHeader,
-        &mut frame,
-        R::Response::header_version(version),
-    )?;
+pub fn split_response<R: Request>(mut frame: Bytes, version: i16) -> Result<(i32, Bytes), WireError> {
+    let header: ResponseHeader = decode(Key::ResponseHeader, &mut frame, R::Response::header_version(version))?;
     Ok((header.correlation_id, frame))
 }
 
 /// Decodes the body of the answer to a request `R`, as in `decode_response::<FetchRequest>(..)`.
 ///
 /// Every count in it is checked first, so a false one is an error, and takes no memory.
-pub fn decode_response<R: Request>(
-    mut body: Bytes,
-    version: i16,
-) -> Result<R::Response, WireError> {
+pub fn decode_response<R: Request>(mut body: Bytes, version: i16) -> Result<R::Response, WireError> {
     decode(Key::Response(R::KEY), &mut body, version)
 }
 
 fn decode<M: Decodable>(key: Key, bytes: &mut Bytes, version: i16) -> Result<M, WireError> {
-    let schema = schema::message(key).ok_or(WireError::Version {
-        message: type_name::<M>(),
-        version,
-    })?;
+    let schema = schema::message(key).ok_or(WireError::Version { message: type_name::<M>(), version })?;
     let size = walk::check(schema, version, bytes)?;
     M::decode(&mut bytes.split_to(size), version).map_err(|error| WireError::Malformed {
         message: schema.name,

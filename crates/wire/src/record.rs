@@ -50,12 +50,7 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     #[inline]
     pub(crate) fn new(batch: &'a BatchHeader, bytes: &'a [u8]) -> Self {
-        Self {
-            batch,
-            bytes,
-            remaining: batch.record_count(),
-            previous_offset: batch.base_offset() - 1,
-        }
+        Self { batch, bytes, remaining: batch.record_count(), previous_offset: batch.base_offset() - 1 }
     }
 
     #[inline]
@@ -70,18 +65,8 @@ impl<'a> Records<'a> {
         for _ in 0..header_count {
             headers.next()?;
         }
-        let timestamp = if self.batch.is_log_append_time() {
-            self.batch.max_timestamp()
-        } else {
-            created
-        };
-        headers.0.is_empty().then_some(Record {
-            offset,
-            timestamp,
-            key,
-            value,
-            headers: fields,
-        })
+        let timestamp = if self.batch.is_log_append_time() { self.batch.max_timestamp() } else { created };
+        headers.0.is_empty().then_some(Record { offset, timestamp, key, value, headers: fields })
     }
 
     #[inline]

@@ -7,9 +7,8 @@ use std::iter::Peekable;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-static TABLE: LazyLock<HashMap<Key, Message>> = LazyLock::new(|| {
-    parse(include_str!("schemas.txt")).expect("`cargo xtask schemas` wrote the table")
-});
+static TABLE: LazyLock<HashMap<Key, Message>> =
+    LazyLock::new(|| parse(include_str!("schemas.txt")).expect("`cargo xtask schemas` wrote the table"));
 
 pub(crate) type Versions = RangeInclusive<i16>;
 
@@ -69,11 +68,7 @@ impl Kind {
             Self::String | Self::Bytes => size_of::<Option<bytes::Bytes>>(),
             Self::Struct(fields) => {
                 let inline = |field: &Field| {
-                    if field.is_array {
-                        size_of::<Vec<u8>>()
-                    } else {
-                        field.decoded_bytes
-                    }
+                    if field.is_array { size_of::<Vec<u8>>() } else { field.decoded_bytes }
                 };
                 let unknown_tags = size_of::<std::collections::BTreeMap<i32, bytes::Bytes>>();
                 // Rounding up covers padding, and the flag of a nullable struct.
@@ -84,10 +79,7 @@ impl Kind {
 }
 
 fn parse(table: &'static str) -> Option<HashMap<Key, Message>> {
-    let mut lines = table
-        .lines()
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
-        .peekable();
+    let mut lines = table.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).peekable();
     let mut messages = HashMap::new();
     while let Some(line) = lines.next() {
         let (name, kind, versions) = columns(line)?;
@@ -99,23 +91,12 @@ fn parse(table: &'static str) -> Option<HashMap<Key, Message>> {
             _ => return None,
         };
         let flexible = parse_versions(option(line, "flexible=")?)?;
-        messages.insert(
-            key,
-            Message {
-                name,
-                versions,
-                flexible,
-                fields: parse_fields(&mut lines, 2)?,
-            },
-        );
+        messages.insert(key, Message { name, versions, flexible, fields: parse_fields(&mut lines, 2)? });
     }
     Some(messages)
 }
 
-fn parse_fields(
-    lines: &mut Peekable<impl Iterator<Item = &'static str>>,
-    indent: usize,
-) -> Option<Vec<Field>> {
+fn parse_fields(lines: &mut Peekable<impl Iterator<Item = &'static str>>, indent: usize) -> Option<Vec<Field>> {
     let mut fields = Vec::new();
     while let Some(line) = lines.next_if(|line| line.len() - line.trim_start().len() == indent) {
         let (name, type_name, versions) = columns(line)?;
@@ -154,8 +135,7 @@ fn columns(line: &str) -> Option<(&str, &str, Versions)> {
 }
 
 fn option<'a>(line: &'a str, prefix: &str) -> Option<&'a str> {
-    line.split_ascii_whitespace()
-        .find_map(|word| word.strip_prefix(prefix))
+    line.split_ascii_whitespace().find_map(|word| word.strip_prefix(prefix))
 }
 
 /// `3`, `3-5`, `3+` or `none`.

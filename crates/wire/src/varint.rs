@@ -44,9 +44,7 @@ pub(crate) fn take_nullable<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>
     if zigzag & 1 == 1 {
         return Some(None);
     }
-    bytes
-        .split_off(..usize::try_from(zigzag >> 1).ok()?)
-        .map(Some)
+    bytes.split_off(..usize::try_from(zigzag >> 1).ok()?).map(Some)
 }
 
 pub(crate) fn put_unsigned(out: &mut Vec<u8>, mut value: u64) {

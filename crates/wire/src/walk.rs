@@ -21,29 +21,16 @@ const ARRAY_OVERHEAD_BYTES: usize = 32;
 /// Checks the message at the front of `bytes`, and gives its size.
 pub(crate) fn check(message: &Message, version: i16, bytes: &[u8]) -> Result<usize, WireError> {
     if !message.versions.contains(&version) {
-        return Err(WireError::Version {
-            message: message.name,
-            version,
-        });
+        return Err(WireError::Version { message: message.name, version });
     }
     let flexible = message.flexible.contains(&version);
-    let mut walk = Walk {
-        bytes,
-        version,
-        flexible,
-        decoded_bytes: 0,
-        field: message.name,
-    };
+    let mut walk = Walk { bytes, version, flexible, decoded_bytes: 0, field: message.name };
     match walk.fields(&message.fields) {
         Ok(()) => Ok(bytes.len() - walk.bytes.len()),
         Err(fault) => Err(WireError::Malformed {
             message: message.name,
             version,
-            reason: format!(
-                "{fault}, at {} (byte {})",
-                walk.field,
-                bytes.len() - walk.bytes.len()
-            ),
+            reason: format!("{fault}, at {} (byte {})", walk.field, bytes.len() - walk.bytes.len()),
         }),
     }
 }
@@ -95,37 +82,25 @@ impl Walk<'_> {
     fn tagged_field(&mut self, fields: &[Field]) -> Result<(), Fault> {
         let (tag, size) = (self.varint()?, self.varint()? as usize);
         self.charge(TAG_DECODED_BYTES)?;
-        let Some(field) = fields
-            .iter()
-            .find(|field| field.tag_in(self.version) == Some(tag))
-        else {
+        let Some(field) = fields.iter().find(|field| field.tag_in(self.version) == Some(tag)) else {
             return self.skip(size);
         };
         // The decoder ignores the size of a tag that it knows, and trusts that of any other.
         let before = self.bytes.len();
         self.field(field)?;
-        if before - self.bytes.len() == size {
-            Ok(())
-        } else {
-            Err(Fault::TagSize)
-        }
+        if before - self.bytes.len() == size { Ok(()) } else { Err(Fault::TagSize) }
     }
 
     fn field(&mut self, field: &Field) -> Result<(), Fault> {
         self.field = field.name;
         if !field.is_array {
-            let nullable_struct =
-                matches!(field.kind, Kind::Struct(_)) && field.nullable.contains(&self.version);
+            let nullable_struct = matches!(field.kind, Kind::Struct(_)) && field.nullable.contains(&self.version);
             let is_null = nullable_struct && self.bytes.try_get_i8()? != 1;
             return if is_null { Ok(()) } else { self.value(field) };
         }
         let count = self.length(field, size_of::<i32>())?;
         if count > 0 {
-            self.charge(
-                count
-                    .saturating_mul(field.decoded_bytes)
-                    .saturating_add(ARRAY_OVERHEAD_BYTES),
-            )?;
+            self.charge(count.saturating_mul(field.decoded_bytes).saturating_add(ARRAY_OVERHEAD_BYTES))?;
         }
         match field.kind {
             Kind::Fixed(size) => self.skip(count * size),
@@ -162,11 +137,8 @@ impl Walk<'_> {
     /// The decoder stops after five bytes, whatever the fifth says.
     fn varint(&mut self) -> Result<u32, Fault> {
         let before = self.bytes.len();
-        let value =
-            varint::take_unsigned(&mut self.bytes).filter(|_| before - self.bytes.len() <= 5);
-        value
-            .and_then(|value| value.try_into().ok())
-            .ok_or(Fault::Varint)
+        let value = varint::take_unsigned(&mut self.bytes).filter(|_| before - self.bytes.len() <= 5);
+        value.and_then(|value| value.try_into().ok()).ok_or(Fault::Varint)
     }
 
     fn skip(&mut self, size: usize) -> Result<(), Fault> {
@@ -175,10 +147,6 @@ impl Walk<'_> {
 
     fn charge(&mut self, bytes: usize) -> Result<(), Fault> {
         self.decoded_bytes = self.decoded_bytes.saturating_add(bytes);
-        if self.decoded_bytes <= DECODED_BYTES_MAX {
-            Ok(())
-        } else {
-            Err(Fault::TooLarge)
-        }
+        if self.decoded_bytes <= DECODED_BYTES_MAX { Ok(()) } else { Err(Fault::TooLarge) }
     }
 }

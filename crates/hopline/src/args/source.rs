@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use bytesize::ByteSize;
-use hopline_journey::{Correlate, Depth, Options, Period, Request, clock_ms};
-use regex::Regex;
+use hopline_journey::{Correlate, Depth, Options, Pattern, Period, Request, clock_ms};
 
 use super::KafkaArgs;
 use super::values::{self, Time};
@@ -27,8 +26,8 @@ pub struct SourceArgs {
     correlate: Option<Correlate>,
     /// Topics to read besides those of the routes, matching whole names [default: the routes' retry and dead-letter
     /// topics; with no routes, all that are not internal]
-    #[arg(long, value_name = "REGEX", value_parser = values::whole_names)]
-    topics: Option<Regex>,
+    #[arg(long, value_name = "REGEX")]
+    topics: Option<Pattern>,
     /// How long a step may take, unless its route says otherwise [default: 60s]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     deadline: Option<Duration>,

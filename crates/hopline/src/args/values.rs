@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use hopline_journey::Window;
-use regex::Regex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Time {
@@ -63,12 +62,6 @@ pub fn size(text: &str) -> Result<ByteSize, &'static str> {
         .ok()
         .filter(|size: &ByteSize| size.0 > 0)
         .ok_or("expected a size above zero, such as 500MB or 2GiB")
-}
-
-pub fn whole_names(pattern: &str) -> Result<Regex, regex::Error> {
-    // Checked alone first, so that an error points into what the user typed.
-    Regex::new(pattern)?;
-    Regex::new(&format!("^(?:{pattern})$"))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-use hopline_journey::{Depth, Report, Window};
+use hopline_journey::{Check, Depth, Report, Window};
 
 use crate::args::{ReadArgs, values};
 use crate::output::{Format, Rows, coverage, tell};
@@ -34,36 +34,34 @@ impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
         let depth = if self.check { Depth::Verdicts } else { self.report.depth() };
         let Read { mut analysis, bar } = read(&self.read, self.read.source.options()?, depth)?;
-        let check = self.check.then(|| analysis.check()).transpose()?;
+        let mut check = (self.check && self.report != Report::StuckTrace).then(|| analysis.check()).transpose()?;
         let table = analysis.report(self.report, self.window)?;
         drop(bar);
 
         let columns = self.report.columns();
         let mut rows = Rows::new(self.format, &columns, &self.table_columns(&columns));
         unless_closed(table.each(|row| rows.write(&row)).and_then(|()| rows.finish()))?;
-        let is_empty = rows.count() == 0;
         drop(table);
-
-        let covered = analysis.coverage();
-        let exit = coverage::tell_coverage(&covered);
-        if is_empty && self.report == Report::StuckTrace && covered.counts.traced() > 0 && exit == Exit::Fine {
-            tell(if analysis.routes().is_empty() {
-                "with no routes, nothing can be stuck"
-            } else {
-                "nothing is stuck"
-            });
+        if self.report == Report::StuckTrace {
+            check = Some(analysis.check()?);
         }
-        Ok(exit.max(match check {
-            Some((_, true)) => {
-                tell("check failed: something is stuck; `hopline report stuck_trace` says what and why");
-                Exit::ProblemFound
+        let exit = coverage::tell_coverage(&analysis.coverage());
+        Ok(exit.max(check.map_or(Exit::Fine, |check| self.conclude(check, exit))))
+    }
+
+    fn conclude(&self, check: Check, so_far: Exit) -> Exit {
+        let (line, exit) = match check {
+            Check { traces: 0, .. } => ("there were no traces to check on any route", Exit::Incomplete),
+            Check { stuck: true, .. } => {
+                ("something is stuck; `hopline report stuck_trace` says what and why", Exit::ProblemFound)
             }
-            Some((0, false)) => {
-                tell("check failed: there were no traces to check on any route");
-                Exit::Incomplete
-            }
-            _ => Exit::Fine,
-        }))
+            _ if so_far == Exit::Fine => ("nothing is stuck", Exit::Fine),
+            _ => ("nothing that could be read is stuck", Exit::Fine),
+        };
+        if self.report != Report::StuckTrace || exit != Exit::ProblemFound {
+            tell(line);
+        }
+        if self.check { exit } else { Exit::Fine }
     }
 
     fn table_columns(&self, columns: &[&'static str]) -> Vec<&'static str> {

@@ -5,6 +5,7 @@ use hopline_journey::{Analysis, Depth, Options};
 use serde_json::json;
 
 use crate::args::ReadArgs;
+use crate::config;
 use crate::output::{Format, Rows, coverage, tell, text};
 use crate::read::{Read, read};
 use crate::{Exit, unless_closed};
@@ -63,12 +64,5 @@ fn write_toml(
         writeln!(out, "    {},", string(route.to_string()))?;
     }
     writeln!(out, "]")?;
-    if options.correlates() {
-        writeln!(out, "\n[correlate]")?;
-        let by_topic = options.correlate_by_topic.iter().map(|(topic, correlate)| (topic.as_str(), correlate));
-        for (topic, correlate) in options.correlate.iter().map(|correlate| ("*", correlate)).chain(by_topic) {
-            writeln!(out, "{} = {}", string(topic.to_owned()), string(correlate.to_string()))?;
-        }
-    }
-    Ok(())
+    write!(out, "{}", config::settings_as_toml(options))
 }

@@ -43,10 +43,6 @@ impl Rows {
         self.out.flush()
     }
 
-    pub fn count(&self) -> u64 {
-        self.count
-    }
-
     fn begin(&mut self) -> io::Result<()> {
         if self.format == Format::Csv && self.count == 0 {
             self.out.write_all(&csv_line(self.columns.iter().map(|column| Cow::from(*column)))?)?;

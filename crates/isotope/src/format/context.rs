@@ -10,9 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use super::document::Quoted;
 use super::ext::{self, HopExt};
 use super::headers::Name;
-use super::{
-    Faults, HOPS_KEPT, Header, Hop, LINKS_MAX, Link, Reading, Stamp, TraceHeaders, TraceId, UNKNOWN,
-};
+use super::{Faults, HOPS_KEPT, Header, Hop, LINKS_MAX, Link, Reading, Stamp, TraceHeaders, TraceId, UNKNOWN};
 
 /// The cause of a send: a trace to continue, a decision not to trace, or nothing.
 ///
@@ -129,9 +127,7 @@ impl Context {
 impl<C: std::borrow::Borrow<Context>> FromIterator<C> for Context {
     fn from_iter<I: IntoIterator<Item = C>>(inputs: I) -> Context {
         let mut output = Context::none();
-        inputs
-            .into_iter()
-            .for_each(|input| output.link(input.borrow()));
+        inputs.into_iter().for_each(|input| output.link(input.borrow()));
         output
     }
 }
@@ -141,8 +137,7 @@ impl TraceHeaders<'_> {
     pub fn context(&self) -> Context {
         let faults = &mut Faults::default();
         let mut stamp = Stamp::blank();
-        let Some(hops_with_nulls) = self.read_json(&mut stamp, self.ext(faults).as_ref(), faults)
-        else {
+        let Some(hops_with_nulls) = self.read_json(&mut stamp, self.ext(faults).as_ref(), faults) else {
             return match self.read().0 {
                 Reading::NotSampled => Context::not_sampled(),
                 _ => Context::none(),
@@ -159,10 +154,7 @@ impl TraceHeaders<'_> {
             pipeline: stamp.pipeline.map(String::from),
             evicted: stamp.evicted,
             count: stamp.hop_count.filter(|_| stamp.hop_count_exact),
-            last_hop_id: stamp
-                .ids
-                .filter(|ids| ids.index + 1 == hops.len())
-                .map(|ids| ids.id),
+            last_hop_id: stamp.ids.filter(|ids| ids.index + 1 == hops.len()).map(|ids| ids.id),
             hops,
             links: BTreeSet::new(),
             links_omitted: 0,
@@ -177,10 +169,7 @@ impl Trace {
     }
 
     fn as_link(&self) -> Link {
-        Link {
-            trace: self.id,
-            parent: self.last_hop_id,
-        }
+        Link { trace: self.id, parent: self.last_hop_id }
     }
 
     fn link(&mut self, input: &Trace) {
@@ -232,18 +221,9 @@ impl Trace {
             Quoted(self.origin_service.as_deref()),
             Quoted(self.pipeline.as_deref()),
         );
-        json.extend(
-            self.hops
-                .iter()
-                .skip(usize::from(full))
-                .flat_map(|hop| [hop, ","]),
-        );
+        json.extend(self.hops.iter().skip(usize::from(full)).flat_map(|hop| [hop, ","]));
         json += &hop.to_json();
-        json += if full || self.evicted {
-            r#"],"x":true}"#
-        } else {
-            r#"],"x":false}"#
-        };
+        json += if full || self.evicted { r#"],"x":true}"# } else { r#"],"x":false}"# };
         json
     }
 }

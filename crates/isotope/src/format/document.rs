@@ -8,9 +8,7 @@ use std::fmt::{self, Display, Write};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::{
-    Fault, HEADER_BYTES_MAX, HOPS_MAX, Hop, NAME_BYTES_MAX, Stamp, TraceId, lenient, text,
-};
+use super::{Fault, HEADER_BYTES_MAX, HOPS_MAX, Hop, NAME_BYTES_MAX, Stamp, TraceId, lenient, text};
 
 /// By index, the JSON of each hop that has nulls, which a [`Hop`] cannot hold.
 pub type HopsWithNulls = Vec<(usize, String)>;
@@ -36,10 +34,7 @@ pub fn parse<'a>(bytes: &'a [u8], stamp: &mut Stamp<'a>) -> Result<Option<HopsWi
 /// Reads compact JSON with every key in order, no escapes and no signs, without allocating.
 #[inline]
 pub fn canonical<'a>(bytes: &'a [u8], stamp: &mut Stamp<'a>) -> Option<()> {
-    let mut cursor = Cursor {
-        json: str::from_utf8(bytes).ok()?,
-        at: 0,
-    };
+    let mut cursor = Cursor { json: str::from_utf8(bytes).ok()?, at: 0 };
     stamp.trace = decode_id(&cursor.string(br#"{"t":""#)?)?;
     stamp.origin_ms = Some(cursor.number(br#"","o":"#)?);
     stamp.origin_service = Some(cursor.string(br#","s":""#)?);
@@ -79,8 +74,7 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     fn string<const N: usize>(&mut self, before: &[u8; N]) -> Option<Cow<'a, str>> {
         self.skip(before)?;
-        let length =
-            text::find_json_special(self.rest()).filter(|&length| length <= NAME_BYTES_MAX)?;
+        let length = text::find_json_special(self.rest()).filter(|&length| length <= NAME_BYTES_MAX)?;
         self.at += length;
         self.json.get(self.at - length..self.at).map(Cow::Borrowed)
     }
@@ -109,11 +103,7 @@ impl Hop<'_> {
 }
 
 pub fn hop_json(service: Option<&str>, topic: Option<&str>, time_ms: i64) -> String {
-    format!(
-        r#"{{"s":{},"t":{},"m":{time_ms}}}"#,
-        Quoted(service),
-        Quoted(topic)
-    )
+    format!(r#"{{"s":{},"t":{},"m":{time_ms}}}"#, Quoted(service), Quoted(topic))
 }
 
 /// A JSON string or `null`, escaped as Jackson does: upper-case hex, and surrogate pairs above U+FFFF.

@@ -4,9 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 
-use super::{
-    Consume, Fault, HEADER_BYTES_MAX, Hop, LINKS_MAX, Link, Position, Stamp, TraceId, text,
-};
+use super::{Consume, Fault, HEADER_BYTES_MAX, Hop, LINKS_MAX, Link, Position, Stamp, TraceId, text};
 
 pub const NOT_SAMPLED: &str = "1;s=0";
 
@@ -37,11 +35,7 @@ impl<'a> Ext<'a> {
         let (version, mut rest) = split(bytes, b';');
         if version != b"1" {
             let numeric = !version.is_empty() && version.iter().all(u8::is_ascii_digit);
-            return Err(if numeric {
-                Fault::UnknownVersion
-            } else {
-                Fault::Malformed
-            });
+            return Err(if numeric { Fault::UnknownVersion } else { Fault::Malformed });
         }
         let mut ext = Ext::default();
         // Our writer puts these first. Their widths are fixed, which saves searching for their ends.
@@ -66,11 +60,7 @@ impl<'a> Ext<'a> {
     #[inline(always)]
     fn take_fixed<const KEY: u8, const WIDTH: usize>(&mut self, fields: &'a [u8]) -> &'a [u8] {
         match fields.split_at_checked(WIDTH + 3) {
-            Some(([key, b'=', value @ .., b';'], rest))
-                if *key == KEY && self.set(KEY, value).is_ok() =>
-            {
-                rest
-            }
+            Some(([key, b'=', value @ .., b';'], rest)) if *key == KEY && self.set(KEY, value).is_ok() => rest,
             _ => fields,
         }
     }
@@ -109,9 +99,7 @@ impl<'a> Ext<'a> {
             // Eviction only moves a hop towards the front.
             count => {
                 let candidates = count.map_or(hops.len(), |count| count as usize);
-                hops.iter()
-                    .take(candidates)
-                    .rposition(|hop| checksum(hop) == wanted)
+                hops.iter().take(candidates).rposition(|hop| checksum(hop) == wanted)
             }
         }
     }
@@ -139,11 +127,9 @@ impl<'a> Ext<'a> {
     pub fn position(&self) -> Result<Option<Position<'a>>, Fault> {
         match (self.topic, self.partition, self.offset) {
             (None, None, None) => Ok(None),
-            (Some(topic), Some(partition @ 0..), Some(offset @ 0..)) => Ok(Some(Position {
-                topic: unescape(topic)?,
-                partition,
-                offset,
-            })),
+            (Some(topic), Some(partition @ 0..), Some(offset @ 0..)) => {
+                Ok(Some(Position { topic: unescape(topic)?, partition, offset }))
+            }
             _ => Err(Fault::Malformed),
         }
     }
@@ -163,20 +149,12 @@ fn split(bytes: &[u8], separator: u8) -> (&[u8], &[u8]) {
 
 #[inline(always)]
 fn hop_id(digits: &[u8]) -> Result<NonZeroU64, Fault> {
-    text::hex_u64(digits)
-        .and_then(NonZeroU64::new)
-        .ok_or(Fault::Malformed)
+    text::hex_u64(digits).and_then(NonZeroU64::new).ok_or(Fault::Malformed)
 }
 
 /// CRC-32C of the service, a zero byte, the topic, a zero byte and the big-endian time.
 fn checksum(hop: &Hop<'_>) -> u32 {
-    let parts = [
-        hop.service.as_bytes(),
-        &[0],
-        hop.topic.as_bytes(),
-        &[0],
-        &hop.time_ms.to_be_bytes(),
-    ];
+    let parts = [hop.service.as_bytes(), &[0], hop.topic.as_bytes(), &[0], &hop.time_ms.to_be_bytes()];
     parts.into_iter().fold(0, crc32c::crc32c_append)
 }
 
@@ -193,12 +171,7 @@ pub struct HopExt<'a> {
 
 impl HopExt<'_> {
     pub fn encode(&self) -> String {
-        let mut ext = format!(
-            "1;t={};h={:08x};i={:016x}",
-            self.trace,
-            checksum(self.hop),
-            self.id
-        );
+        let mut ext = format!("1;t={};h={:08x};i={:016x}", self.trace, checksum(self.hop), self.id);
         ext.extend(self.parent.map(|parent| format!(";p={parent:016x}")));
         ext.extend(self.count.map(|count| format!(";n={count}")));
         for (index, link) in self.links.iter().enumerate() {
@@ -213,21 +186,14 @@ impl HopExt<'_> {
 
 /// The header of a marker.
 pub fn encode_consume(trace: TraceId, consume: &Consume<'_>) -> String {
-    let Position {
-        topic,
-        partition,
-        offset,
-    } = &consume.position;
+    let Position { topic, partition, offset } = &consume.position;
     let mut ext = format!("1;t={trace};r={};q={partition};o={offset}", escape(topic));
     ext.extend(consume.group.map(|group| format!(";g={}", escape(group))));
     ext.extend(consume.fetched_only.then_some(";f=1"));
     ext
 }
 
-const ESCAPED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'-');
+const ESCAPED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
 
 fn escape(name: &str) -> percent_encoding::PercentEncode<'_> {
     percent_encoding::utf8_percent_encode(name, ESCAPED)

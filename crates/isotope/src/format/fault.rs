@@ -21,14 +21,8 @@ pub enum Fault {
 
 impl Fault {
     /// Every kind, in order of declaration.
-    pub const ALL: [Fault; 6] = [
-        Fault::Malformed,
-        Fault::Null,
-        Fault::Repeated,
-        Fault::Huge,
-        Fault::Mismatch,
-        Fault::UnknownVersion,
-    ];
+    pub const ALL: [Fault; 6] =
+        [Fault::Malformed, Fault::Null, Fault::Repeated, Fault::Huge, Fault::Mismatch, Fault::UnknownVersion];
 
     /// The name used in reports and metric labels.
     pub fn name(self) -> &'static str {
@@ -60,9 +54,7 @@ impl Faults {
 
     /// Each kind found, once.
     pub fn iter(self) -> impl Iterator<Item = Fault> {
-        Fault::ALL
-            .into_iter()
-            .filter(move |&fault| self.contains(fault))
+        Fault::ALL.into_iter().filter(move |&fault| self.contains(fault))
     }
 
     pub(super) fn insert(&mut self, fault: Fault) {

@@ -96,10 +96,7 @@ impl<'a> TraceHeaders<'a> {
         let ext = self.ext(&mut faults);
         let scalar_trace = self.scalar_trace(&mut faults);
         let mut stamp = Stamp::blank();
-        if self
-            .read_json(&mut stamp, ext.as_ref(), &mut faults)
-            .is_none()
-        {
+        if self.read_json(&mut stamp, ext.as_ref(), &mut faults).is_none() {
             match scalar_trace {
                 Some(trace) => stamp.trace = trace,
                 None if ext.is_some_and(|ext| ext.not_sampled) => {
@@ -113,10 +110,7 @@ impl<'a> TraceHeaders<'a> {
             _ => self.merge_scalars(&mut stamp, scalar_trace.is_some(), &mut faults),
         }
         match self.get(Name::Consumer) {
-            Some(consumer) => (
-                Reading::Marker(self.as_marker(stamp, consumer, ext, &mut faults)),
-                faults,
-            ),
+            Some(consumer) => (Reading::Marker(self.as_marker(stamp, consumer, ext, &mut faults)), faults),
             None => (Reading::Stamp(stamp), faults),
         }
     }
@@ -155,10 +149,7 @@ impl<'a> TraceHeaders<'a> {
     #[inline]
     pub(super) fn scalar_trace(&self, faults: &mut Faults) -> Option<TraceId> {
         let digits = self.get(Name::TraceId)?;
-        faults.note(
-            TraceId::from_hex(digits)
-                .ok_or_else(|| text::name(digits).err().unwrap_or(Fault::Malformed)),
-        )
+        faults.note(TraceId::from_hex(digits).ok_or_else(|| text::name(digits).err().unwrap_or(Fault::Malformed)))
     }
 
     #[inline]
@@ -174,12 +165,7 @@ impl<'a> TraceHeaders<'a> {
         {
             faults.insert(Fault::Mismatch);
         }
-        self.merge_name(
-            Name::OriginService,
-            &mut stamp.origin_service,
-            false,
-            faults,
-        );
+        self.merge_name(Name::OriginService, &mut stamp.origin_service, false, faults);
         self.merge_name(Name::Pipeline, &mut stamp.pipeline, false, faults);
         self.merge_name(Name::ThisService, &mut stamp.service, ids_agree, faults);
         self.merge_name(Name::ThisTopic, &mut stamp.topic, ids_agree, faults);
@@ -194,23 +180,9 @@ impl<'a> TraceHeaders<'a> {
     }
 
     #[inline]
-    fn merge_name(
-        &self,
-        name: Name,
-        known: &mut Option<Cow<'a, str>>,
-        scalar_wins: bool,
-        faults: &mut Faults,
-    ) {
-        let differs = |scalar: &&[u8]| {
-            known
-                .as_ref()
-                .is_none_or(|known| known.as_bytes() != *scalar)
-        };
-        let Some(scalar) = self
-            .get(name)
-            .filter(differs)
-            .and_then(|scalar| faults.note(text::name(scalar)))
-        else {
+    fn merge_name(&self, name: Name, known: &mut Option<Cow<'a, str>>, scalar_wins: bool, faults: &mut Faults) {
+        let differs = |scalar: &&[u8]| known.as_ref().is_none_or(|known| known.as_bytes() != *scalar);
+        let Some(scalar) = self.get(name).filter(differs).and_then(|scalar| faults.note(text::name(scalar))) else {
             return;
         };
         if known.is_some() {
@@ -221,16 +193,8 @@ impl<'a> TraceHeaders<'a> {
         }
     }
 
-    fn as_marker(
-        &self,
-        stamp: Stamp<'a>,
-        consumer: &'a [u8],
-        ext: Option<Ext<'a>>,
-        faults: &mut Faults,
-    ) -> Marker<'a> {
-        let ext = ext
-            .filter(|ext| ext.trace == Some(stamp.trace))
-            .unwrap_or_default();
+    fn as_marker(&self, stamp: Stamp<'a>, consumer: &'a [u8], ext: Option<Ext<'a>>, faults: &mut Faults) -> Marker<'a> {
+        let ext = ext.filter(|ext| ext.trace == Some(stamp.trace)).unwrap_or_default();
         Marker {
             trace: stamp.trace,
             origin_ms: stamp.origin_ms,
@@ -284,11 +248,7 @@ impl<'a> Stamp<'a> {
             return;
         };
         let later_hops = (self.hops.len() - 1 - index) as u32;
-        self.ids = ext.id.map(|id| HopIds {
-            index,
-            id,
-            parent: ext.parent,
-        });
+        self.ids = ext.id.map(|id| HopIds { index, id, parent: ext.parent });
         if let Some(count) = ext.count {
             self.hop_count = Some(count.saturating_add(later_hops));
             self.hop_count_exact = true;

@@ -10,8 +10,7 @@ use serde_json::{Deserializer, Value};
 use super::document::{HopsWithNulls, hop_json};
 use super::{Fault, HOPS_MAX, Hop, NAME_BYTES_MAX, Stamp, TraceId, UNKNOWN};
 
-const BASE64: GeneralPurpose =
-    GeneralPurpose::new(&STANDARD, PAD.with_decode_allow_trailing_bits(true));
+const BASE64: GeneralPurpose = GeneralPurpose::new(&STANDARD, PAD.with_decode_allow_trailing_bits(true));
 
 /// Gives `None` for the literal `null`. Bytes after the first value are ignored.
 #[cold]
@@ -59,27 +58,13 @@ fn hop<'a>(json: &Value) -> Result<(Hop<'a>, Option<String>), Fault> {
         _ => return Err(Fault::Malformed),
     };
     let [service, topic] = [service, topic].map(|name| name.unwrap_or(UNKNOWN.into()));
-    Ok((
-        Hop {
-            service,
-            topic,
-            time_ms,
-        },
-        with_nulls,
-    ))
+    Ok((Hop { service, topic, time_ms }, with_nulls))
 }
 
 fn trace(value: &Value) -> Option<TraceId> {
-    let byte = |value: &Value| {
-        value
-            .as_i64()
-            .filter(|n| (-128..256).contains(n))
-            .map(|n| n as u8)
-    };
+    let byte = |value: &Value| value.as_i64().filter(|n| (-128..256).contains(n)).map(|n| n as u8);
     let bytes = match value {
-        Value::String(text) => BASE64
-            .decode(text.split_ascii_whitespace().collect::<String>())
-            .ok()?,
+        Value::String(text) => BASE64.decode(text.split_ascii_whitespace().collect::<String>()).ok()?,
         Value::Array(values) => values.iter().map(byte).collect::<Option<_>>()?,
         _ => return None,
     };

@@ -35,18 +35,8 @@ impl TraceHeaders<'_> {
         if !matches!(self.read().0, Reading::Stamp(stamp) if stamp.trace == trace) {
             return None;
         }
-        let copy = |name: Name| {
-            Some(
-                name.with(
-                    self.get(name)
-                        .filter(|value| value.len() <= NAME_BYTES_MAX)?,
-                ),
-            )
-        };
-        let own = [
-            Name::Consumer.with(consume.service),
-            Name::Ext.with(ext::encode_consume(trace, consume)),
-        ];
+        let copy = |name: Name| Some(name.with(self.get(name).filter(|value| value.len() <= NAME_BYTES_MAX)?));
+        let own = [Name::Consumer.with(consume.service), Name::Ext.with(ext::encode_consume(trace, consume))];
         Some(COPIED.into_iter().filter_map(copy).chain(own).collect())
     }
 }

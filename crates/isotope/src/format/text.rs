@@ -35,9 +35,7 @@ pub fn find(bytes: &[u8], wanted: u8) -> Option<usize> {
 /// The index of the first quote, backslash or control character. It may miss one in the last seven bytes.
 #[inline(always)]
 pub fn find_json_special(bytes: &[u8]) -> Option<usize> {
-    find_in_words(bytes.as_chunks().0, |word| {
-        equal(word, b'"') | equal(word, b'\\') | below(word, b' ')
-    })
+    find_in_words(bytes.as_chunks().0, |word| equal(word, b'"') | equal(word, b'\\') | below(word, b' '))
 }
 
 /// The high bit of each byte in `low..=high`. Sound only for ASCII words.

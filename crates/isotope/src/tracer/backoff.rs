@@ -24,20 +24,14 @@ impl Backoff {
         };
         let over = now.duration_since(pause.since) >= pause.length;
         if over {
-            *pause = Pause {
-                since: now,
-                length: PAUSE_MAX.min(pause.length * 2),
-            };
+            *pause = Pause { since: now, length: PAUSE_MAX.min(pause.length * 2) };
         }
         over
     }
 
     /// A whole batch fails at once, so failures within a pause do not lengthen it.
     pub fn failed(&mut self, now: Instant) {
-        self.pause.get_or_insert(Pause {
-            since: now,
-            length: PAUSE_FIRST,
-        });
+        self.pause.get_or_insert(Pause { since: now, length: PAUSE_FIRST });
     }
 
     pub fn delivered(&mut self) {

@@ -73,19 +73,11 @@ impl TracerBuilder {
 
     /// The tracer.
     pub fn build(self) -> Tracer {
-        Tracer(Arc::new(Shared {
-            settings: self,
-            backoff: Default::default(),
-            counts: Default::default(),
-        }))
+        Tracer(Arc::new(Shared { settings: self, backoff: Default::default(), counts: Default::default() }))
     }
 }
 
 fn name(given: &str) -> String {
-    let kept = if given.trim().is_empty() {
-        UNKNOWN
-    } else {
-        given
-    };
+    let kept = if given.trim().is_empty() { UNKNOWN } else { given };
     kept[..kept.floor_char_boundary(NAME_BYTES_MAX)].to_owned()
 }

@@ -12,8 +12,8 @@ use rdkafka::client::{Client, ClientContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::OwnedHeaders;
 use rdkafka::producer::{
-    BaseProducer, BaseRecord, DeliveryFuture, DeliveryResult, FutureProducer, FutureRecord,
-    Partitioner, Producer, ProducerContext, ThreadedProducer,
+    BaseProducer, BaseRecord, DeliveryFuture, DeliveryResult, FutureProducer, FutureRecord, Partitioner, Producer,
+    ProducerContext, ThreadedProducer,
 };
 use rdkafka::util::AsyncRuntime;
 
@@ -55,9 +55,7 @@ mod sealed {
 
         fn enqueue(&self, topic: &str, headers: OwnedHeaders) -> KafkaResult<Report> {
             let marker = FutureRecord::<(), ()>::to(topic).headers(headers);
-            self.send_result(marker)
-                .map(Report::Future)
-                .map_err(|(error, _)| error)
+            self.send_result(marker).map(Report::Future).map_err(|(error, _)| error)
         }
     }
 
@@ -76,11 +74,7 @@ mod sealed {
                     let marker = BaseRecord::<(), ()>::to(topic).headers(headers);
                     self.send(marker).map_err(|(error, _)| error)?;
                     let heard = TypeId::of::<C>() == TypeId::of::<Tracer>();
-                    Ok(if heard {
-                        Report::AsContext
-                    } else {
-                        Report::Never
-                    })
+                    Ok(if heard { Report::AsContext } else { Report::Never })
                 }
             }
         };
@@ -99,9 +93,7 @@ impl Tracer {
             Ok(Report::AsContext) => {}
             // No report will come, so being accepted is the best sign there is.
             Ok(Report::Never) => self.settle(Ok(())),
-            Err(KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull)) => {
-                self.lose(Loss::MarkerQueueFull)
-            }
+            Err(KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull)) => self.lose(Loss::MarkerQueueFull),
             Err(error) => self.settle(Err(&error)),
         }
     }
@@ -123,10 +115,7 @@ impl Tracer {
             return lock(&self.0.backoff).delivered();
         };
         lock(&self.0.backoff).failed(Instant::now());
-        self.lose_because(
-            Loss::MarkerFailed,
-            format_args!(" ({}: {error})", self.0.settings.marker_topic),
-        );
+        self.lose_because(Loss::MarkerFailed, format_args!(" ({}: {error})", self.0.settings.marker_topic));
     }
 }
 
@@ -152,11 +141,7 @@ struct Receipt {
 
 impl Receipt {
     fn watch(delivery: DeliveryFuture, tracer: &Tracer) {
-        Arc::new(Receipt {
-            delivery: Mutex::new(Some(delivery)),
-            tracer: tracer.clone(),
-        })
-        .wake();
+        Arc::new(Receipt { delivery: Mutex::new(Some(delivery)), tracer: tracer.clone() }).wake();
     }
 }
 
@@ -165,10 +150,7 @@ impl Wake for Receipt {
         let waker = Waker::from(self.clone());
         let mut delivery = lock(&self.delivery);
         let mut context = task::Context::from_waker(&waker);
-        let Some(Poll::Ready(report)) = delivery
-            .as_mut()
-            .map(|future| Pin::new(future).poll(&mut context))
-        else {
+        let Some(Poll::Ready(report)) = delivery.as_mut().map(|future| Pin::new(future).poll(&mut context)) else {
             return;
         };
         *delivery = None;

@@ -38,12 +38,7 @@ impl Metrics {
     ///
     /// A registry's prefix goes before their names, so use one without to keep existing dashboards.
     pub fn register(registry: &mut Registry) -> Metrics {
-        let consume_labels = [
-            "pipeline",
-            "origin_service",
-            "consumer_service",
-            "this_topic",
-        ];
+        let consume_labels = ["pipeline", "origin_service", "consumer_service", "this_topic"];
         let families = Arc::new(Families {
             started: Instant::now(),
             hop_latency: Family::new(
@@ -84,42 +79,17 @@ impl Metrics {
     pub(super) fn hop(&self, trace: &Trace, hop: &Hop<'_>) {
         let (pipeline, origin) = (label(&trace.pipeline), label(&trace.origin_service));
         let count = trace.next_length().to_string();
-        self.0
-            .hop_records
-            .update([pipeline, &hop.topic, &count], |count| *count += 1);
+        self.0.hop_records.update([pipeline, &hop.topic, &count], |count| *count += 1);
         let labels = [pipeline, origin, &hop.service, &hop.topic];
         self.time(&self.0.hop_latency, labels, trace.origin_ms, hop.time_ms);
     }
 
-    pub(super) fn consume(
-        &self,
-        stamp: &Stamp<'_>,
-        service: &str,
-        real_topic: &str,
-        marked: bool,
-        now_ms: i64,
-    ) {
-        let (pipeline, origin, topic) = (
-            label(&stamp.pipeline),
-            label(&stamp.origin_service),
-            label(&stamp.topic),
-        );
-        self.time(
-            &self.0.consume_age,
-            [pipeline, origin, service, real_topic],
-            stamp.origin_ms,
-            now_ms,
-        );
+    pub(super) fn consume(&self, stamp: &Stamp<'_>, service: &str, real_topic: &str, marked: bool, now_ms: i64) {
+        let (pipeline, origin, topic) = (label(&stamp.pipeline), label(&stamp.origin_service), label(&stamp.topic));
+        self.time(&self.0.consume_age, [pipeline, origin, service, real_topic], stamp.origin_ms, now_ms);
         if marked {
-            self.0
-                .consume_records
-                .update([pipeline, topic, service], |count| *count += 1);
-            self.time(
-                &self.0.consume_latency,
-                [pipeline, origin, service, topic],
-                stamp.origin_ms,
-                now_ms,
-            );
+            self.0.consume_records.update([pipeline, topic, service], |count| *count += 1);
+            self.time(&self.0.consume_latency, [pipeline, origin, service, topic], stamp.origin_ms, now_ms);
         }
     }
 
@@ -147,32 +117,14 @@ impl Collector for Families {
             timers.encode_timers(&mut encoder, self.minute())?;
         }
         for counters in [&self.hop_records, &self.consume_records] {
-            counters.encode(
-                &mut encoder,
-                "",
-                MetricType::Counter,
-                &counters.snapshot(),
-                |count, series| encode_count(series, *count),
-            )?;
+            counters.encode(&mut encoder, "", MetricType::Counter, &counters.snapshot(), |count, series| {
+                encode_count(series, *count)
+            })?;
         }
-        let losses = Loss::ALL
-            .iter()
-            .map(|&loss| (loss.name(), self.counts.lost(loss)));
-        encode_counts(
-            &mut encoder,
-            "hopline_isotope_lost",
-            "Markers and stamps left out.",
-            "reason",
-            losses,
-        )?;
+        let losses = Loss::ALL.iter().map(|&loss| (loss.name(), self.counts.lost(loss)));
+        encode_counts(&mut encoder, "hopline_isotope_lost", "Markers and stamps left out.", "reason", losses)?;
         let faults = Fault::ALL.map(|fault| (fault.name(), self.counts.faults(fault)));
-        encode_counts(
-            &mut encoder,
-            "hopline_isotope_bad_headers",
-            "Records with bad trace headers.",
-            "kind",
-            faults,
-        )
+        encode_counts(&mut encoder, "hopline_isotope_bad_headers", "Records with bad trace headers.", "kind", faults)
     }
 }
 
@@ -184,9 +136,7 @@ fn encode_counts(
     counts: impl IntoIterator<Item = (&'static str, u64)>,
 ) -> fmt::Result {
     let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
-    counts.into_iter().try_for_each(|(value, count)| {
-        encode_count(&mut metric.encode_family(&[(label, value)])?, count)
-    })
+    counts.into_iter().try_for_each(|(value, count)| encode_count(&mut metric.encode_family(&[(label, value)])?, count))
 }
 
 fn encode_count(series: &mut MetricEncoder, count: u64) -> fmt::Result {
@@ -205,12 +155,7 @@ type Series<T, const LABELS: usize> = BTreeMap<[String; LABELS], T>;
 
 impl<T: Clone + Default, const LABELS: usize> Family<T, LABELS> {
     fn new(name: &'static str, help: &'static str, labels: [&'static str; LABELS]) -> Self {
-        Family {
-            name,
-            help,
-            labels,
-            series: Mutex::default(),
-        }
+        Family { name, help, labels, series: Mutex::default() }
     }
 
     fn update(&self, values: [&str; LABELS], change: impl FnOnce(&mut T)) {
@@ -241,11 +186,7 @@ impl<T: Clone + Default, const LABELS: usize> Family<T, LABELS> {
         let name = [self.name, suffix].concat();
         let mut metric = encoder.encode_descriptor(&name, self.help, None, kind)?;
         series.iter().try_for_each(|(values, value)| {
-            let labels: Vec<_> = self
-                .labels
-                .into_iter()
-                .zip(values.iter().map(String::as_str))
-                .collect();
+            let labels: Vec<_> = self.labels.into_iter().zip(values.iter().map(String::as_str)).collect();
             encode_value(value, &mut metric.encode_family(&labels)?)
         })
     }
@@ -256,17 +197,11 @@ impl Family<Timer, 4> {
     fn encode_timers(&self, encoder: &mut DescriptorEncoder, minute: u64) -> fmt::Result {
         let timers = self.snapshot();
         let mut part = |suffix, kind, value: &dyn Fn(&Timer) -> f64| {
-            self.encode(encoder, suffix, kind, &timers, |timer, series| {
-                series.encode_gauge(&value(timer))
-            })
+            self.encode(encoder, suffix, kind, &timers, |timer, series| series.encode_gauge(&value(timer)))
         };
         part("_count", MetricType::Unknown, &|timer| timer.count as f64)?;
-        part("_sum", MetricType::Unknown, &|timer| {
-            timer.sum_ms as f64 / 1000.0
-        })?;
-        part("_max", MetricType::Gauge, &|timer| {
-            timer.max_ms(minute) as f64 / 1000.0
-        })
+        part("_sum", MetricType::Unknown, &|timer| timer.sum_ms as f64 / 1000.0)?;
+        part("_max", MetricType::Gauge, &|timer| timer.max_ms(minute) as f64 / 1000.0)
     }
 }
 
@@ -288,10 +223,7 @@ impl Timer {
     }
 
     fn max_ms(&self, now_minute: u64) -> u64 {
-        let recent = self
-            .maxima
-            .iter()
-            .filter(|(minute, _)| minute + 3 > now_minute);
+        let recent = self.maxima.iter().filter(|(minute, _)| minute + 3 > now_minute);
         recent.map(|&(_, max_ms)| max_ms).max().unwrap_or(0)
     }
 }
@@ -306,10 +238,7 @@ mod tests {
         for (elapsed_ms, minute) in [(900, 0), (100, 0), (500, 1)] {
             timer.record(elapsed_ms, minute);
         }
-        assert_eq!(
-            [1, 2, 3, 4].map(|minute| timer.max_ms(minute)),
-            [900, 900, 500, 0]
-        );
+        assert_eq!([1, 2, 3, 4].map(|minute| timer.max_ms(minute)), [900, 900, 500, 0]);
         timer.record(7, 6);
         assert_eq!((timer.max_ms(6), timer.count, timer.sum_ms), (7, 4, 1507));
     }

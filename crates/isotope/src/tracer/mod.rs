@@ -24,9 +24,7 @@ pub use markers::MarkerProducer;
 pub use metrics::Metrics;
 pub use records::{Incoming, Outgoing};
 
-use crate::format::{
-    Consume, Context, Fault, Header, Hop, Position, Reading, TraceHeaders, TraceId,
-};
+use crate::format::{Consume, Context, Fault, Header, Hop, Position, Reading, TraceHeaders, TraceId};
 use backoff::Backoff;
 
 /// Stamps the records that one service sends, and marks those that it consumes.
@@ -90,16 +88,9 @@ impl Tracer {
     /// and otherwise starts a trace. Stamp a record once: to retry a send, send it again as it is.
     #[must_use = "send the stamped record"]
     pub fn stamp<R: Outgoing>(&self, mut record: R, context: &Context) -> R {
-        let context = if context.is_none() {
-            self.forwarded_or_new(&record)
-        } else {
-            context.clone()
-        };
-        let hop = Hop {
-            service: self.0.settings.service.as_str().into(),
-            topic: record.topic().into(),
-            time_ms: now_ms(),
-        };
+        let context = if context.is_none() { self.forwarded_or_new(&record) } else { context.clone() };
+        let hop =
+            Hop { service: self.0.settings.service.as_str().into(), topic: record.topic().into(), time_ms: now_ms() };
         let Some(stamp) = self.fitting_stamp(&record, &context, &hop) else {
             self.lose(Loss::StampTooLarge);
             return record;
@@ -124,11 +115,7 @@ impl Tracer {
     ///
     /// Give markers a producer of their own, so that they can never delay a flush of the service's records.
     /// A transactional producer is never used: one failed marker would abort its transaction.
-    pub fn record_consume(
-        &self,
-        message: &impl Incoming,
-        producer: &impl MarkerProducer,
-    ) -> Context {
+    pub fn record_consume(&self, message: &impl Incoming, producer: &impl MarkerProducer) -> Context {
         let settings = &self.0.settings;
         let headers = message.trace_headers();
         let marker = headers.marker(&Consume {
@@ -161,23 +148,15 @@ impl Tracer {
     fn forwarded_or_new(&self, record: &impl Outgoing) -> Context {
         let headers = native::trace_headers(record.headers());
         self.read(&headers);
-        Some(headers.context())
-            .filter(|context| !context.is_none())
-            .unwrap_or_else(|| self.start())
+        Some(headers.context()).filter(|context| !context.is_none()).unwrap_or_else(|| self.start())
     }
 
     /// A stamp that does not push the record over the size limit, without links if need be.
-    fn fitting_stamp(
-        &self,
-        record: &impl Outgoing,
-        context: &Context,
-        hop: &Hop<'_>,
-    ) -> Option<Vec<Header>> {
+    fn fitting_stamp(&self, record: &impl Outgoing, context: &Context, hop: &Hop<'_>) -> Option<Vec<Header>> {
         let id = rand::random();
         let limit = self.0.settings.max_record_bytes;
-        let fitting = |context: &Context| {
-            Some(context.stamp(hop, id)).filter(|stamp| records::has_room(record, stamp, limit))
-        };
+        let fitting =
+            |context: &Context| Some(context.stamp(hop, id)).filter(|stamp| records::has_room(record, stamp, limit));
         fitting(context).or_else(|| fitting(&context.without_links()))
     }
 
@@ -195,8 +174,7 @@ impl Tracer {
         for fault in faults.iter() {
             self.0.counts.add_fault(fault);
             #[cfg(feature = "metrics")]
-            self.metrics()
-                .inspect(|metrics| metrics.counts().add_fault(fault));
+            self.metrics().inspect(|metrics| metrics.counts().add_fault(fault));
         }
         reading
     }
@@ -210,8 +188,7 @@ impl Tracer {
             log::warn!("tracing in {}: {reason}{detail}", self.0.settings.service);
         }
         #[cfg(feature = "metrics")]
-        self.metrics()
-            .map(|metrics| metrics.counts().add_loss(reason));
+        self.metrics().map(|metrics| metrics.counts().add_loss(reason));
     }
 
     #[cfg(feature = "metrics")]

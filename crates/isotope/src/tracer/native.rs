@@ -27,13 +27,7 @@ pub fn pairs(headers: Option<&BorrowedHeaders>) -> impl Iterator<Item = (&[u8], 
         // SAFETY: the list is alive and unchanged while it is borrowed. On success, `name` ends in a zero byte
         // and `value` is null or `length` bytes long; both belong to the list.
         unsafe {
-            let error = bindings::rd_kafka_header_get_all(
-                list(headers?),
-                index,
-                &mut name,
-                &mut value,
-                &mut length,
-            );
+            let error = bindings::rd_kafka_header_get_all(list(headers?), index, &mut name, &mut value, &mut length);
             (error == rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR).then(|| {
                 let value = (!value.is_null()).then(|| slice::from_raw_parts(value.cast(), length));
                 (CStr::from_ptr(name).to_bytes(), value)
@@ -64,12 +58,7 @@ pub fn replace_stamp(headers: &mut Option<OwnedHeaders>, stamp: &[Header]) {
 }
 
 fn append(list: OwnedHeaders, headers: &[Header]) -> OwnedHeaders {
-    headers.iter().fold(list, |list, (key, value)| {
-        list.insert(message::Header {
-            key,
-            value: Some(value),
-        })
-    })
+    headers.iter().fold(list, |list, (key, value)| list.insert(message::Header { key, value: Some(value) }))
 }
 
 pub fn is_transactional(client: &Client<impl ClientContext>) -> bool {
@@ -80,12 +69,7 @@ pub fn is_transactional(client: &Client<impl ClientContext>) -> bool {
 pub fn queue_capacity(client: &Client<impl ClientContext>) -> Option<usize> {
     let mut buffer = [0; 16];
     let digits = setting(client, c"queue.buffering.max.messages", &mut buffer)?;
-    digits
-        .to_str()
-        .ok()?
-        .parse()
-        .ok()
-        .filter(|&capacity| capacity > 0)
+    digits.to_str().ok()?.parse().ok().filter(|&capacity| capacity > 0)
 }
 
 /// Records not yet delivered, and reports not yet polled.
@@ -96,25 +80,14 @@ pub fn queued(client: &Client<impl ClientContext>) -> usize {
 }
 
 /// As much of a setting as fits the buffer, if it is set.
-fn setting<'a>(
-    client: &Client<impl ClientContext>,
-    name: &CStr,
-    buffer: &'a mut [u8; 16],
-) -> Option<&'a CStr> {
+fn setting<'a>(client: &Client<impl ClientContext>, name: &CStr, buffer: &'a mut [u8; 16]) -> Option<&'a CStr> {
     let mut length = buffer.len();
     // SAFETY: a client's settings live as long as it does and are only read. At most `length` bytes are written.
     let result = unsafe {
         let settings = bindings::rd_kafka_conf(client.native_ptr());
-        bindings::rd_kafka_conf_get(
-            settings,
-            name.as_ptr(),
-            buffer.as_mut_ptr().cast(),
-            &mut length,
-        )
+        bindings::rd_kafka_conf_get(settings, name.as_ptr(), buffer.as_mut_ptr().cast(), &mut length)
     };
-    CStr::from_bytes_until_nul(buffer)
-        .ok()
-        .filter(|_| result == rd_kafka_conf_res_t::RD_KAFKA_CONF_OK)
+    CStr::from_bytes_until_nul(buffer).ok().filter(|_| result == rd_kafka_conf_res_t::RD_KAFKA_CONF_OK)
 }
 
 /// Adds a header with any name, which only other clients can do.
@@ -122,13 +95,5 @@ fn setting<'a>(
 pub fn insert_raw(headers: &mut OwnedHeaders, name: &[u8]) {
     let list = list(headers.as_borrowed());
     // SAFETY: we hold the list exclusively, and the name is copied.
-    unsafe {
-        bindings::rd_kafka_header_add(
-            list,
-            name.as_ptr().cast(),
-            name.len() as isize,
-            ptr::null(),
-            0,
-        )
-    };
+    unsafe { bindings::rd_kafka_header_add(list, name.as_ptr().cast(), name.len() as isize, ptr::null(), 0) };
 }

@@ -1,8 +1,6 @@
 //! The record types of rdkafka that a tracer takes.
 
-use rdkafka::message::{
-    BorrowedHeaders, BorrowedMessage, Message, OwnedHeaders, OwnedMessage, ToBytes,
-};
+use rdkafka::message::{BorrowedHeaders, BorrowedMessage, Message, OwnedHeaders, OwnedMessage, ToBytes};
 use rdkafka::producer::{BaseRecord, FutureRecord};
 use rdkafka::util::IntoOpaque;
 
@@ -86,16 +84,10 @@ pub(super) fn has_room(record: &impl Outgoing, stamp: &[Header], limit: usize) -
 
     let is_replaced = |name: &[u8]| STAMP_HEADERS.iter().any(|own| own.as_bytes() == name);
     let own = native::pairs(record.headers()).filter(|(name, _)| !is_replaced(name));
-    let (own_count, own_bytes) = own.fold(
-        (0, record.key_and_payload_bytes()),
-        |(count, bytes), (name, value)| {
-            (count + 1, bytes + name.len() + value.map_or(0, <[u8]>::len))
-        },
-    );
-    let stamp_bytes: usize = stamp
-        .iter()
-        .map(|(name, value)| name.len() + value.len())
-        .sum();
+    let (own_count, own_bytes) = own.fold((0, record.key_and_payload_bytes()), |(count, bytes), (name, value)| {
+        (count + 1, bytes + name.len() + value.map_or(0, <[u8]>::len))
+    });
+    let stamp_bytes: usize = stamp.iter().map(|(name, value)| name.len() + value.len()).sum();
     let frame_bytes = BATCH_FRAME_BYTES + HEADER_FRAME_BYTES * (own_count + stamp.len());
     own_bytes > limit || own_bytes + stamp_bytes + frame_bytes <= limit
 }

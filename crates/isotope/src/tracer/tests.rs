@@ -3,9 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use rdkafka::message::{Header, OwnedHeaders, OwnedMessage};
-use rdkafka::producer::{
-    BaseProducer, BaseRecord, FutureProducer, FutureRecord, Producer, PurgeConfig,
-};
+use rdkafka::producer::{BaseProducer, BaseRecord, FutureProducer, FutureRecord, Producer, PurgeConfig};
 use rdkafka::{ClientConfig, Message, Timestamp};
 
 use super::native;
@@ -15,15 +13,7 @@ use crate::{Context, Loss, Tracer};
 type Record<'a> = FutureRecord<'a, (), [u8]>;
 
 fn consumed(record: Record<'_>) -> OwnedMessage {
-    OwnedMessage::new(
-        None,
-        None,
-        record.topic.to_owned(),
-        Timestamp::NotAvailable,
-        0,
-        0,
-        record.headers,
-    )
+    OwnedMessage::new(None, None, record.topic.to_owned(), Timestamp::NotAvailable, 0, 0, record.headers)
 }
 
 fn placed() -> OwnedMessage {
@@ -31,9 +21,7 @@ fn placed() -> OwnedMessage {
 }
 
 fn reading(message: &OwnedMessage) -> Reading<'_> {
-    native::trace_headers(message.headers().map(OwnedHeaders::as_borrowed))
-        .read()
-        .0
+    native::trace_headers(message.headers().map(OwnedHeaders::as_borrowed)).read().0
 }
 
 #[track_caller]
@@ -52,13 +40,8 @@ fn header<'a>(key: &'a str, value: Option<&'a str>) -> Header<'a, &'a str> {
 fn tracers_and_contexts_can_cross_threads() {
     let (tracer, input) = (Tracer::new("enrich", ""), placed());
     let context = tracer.adopt(&input);
-    let output = std::thread::spawn(move || consumed(tracer.stamp(Record::to("next"), &context)))
-        .join()
-        .unwrap();
-    assert_eq!(
-        stamp(&output).ids.unwrap().parent,
-        Some(stamp(&input).ids.unwrap().id)
-    );
+    let output = std::thread::spawn(move || consumed(tracer.stamp(Record::to("next"), &context))).join().unwrap();
+    assert_eq!(stamp(&output).ids.unwrap().parent, Some(stamp(&input).ids.unwrap().id));
 }
 
 #[test]
@@ -68,21 +51,12 @@ fn a_send_continues_its_context_else_its_own_headers_else_starts() {
     let forwarding = || Record::to("next").headers(forwarded.headers().unwrap().clone());
 
     let output = consumed(tracer.stamp(forwarding(), &tracer.adopt(&given)));
-    assert_eq!(
-        (stamp(&output).trace, stamp(&output).hop_count),
-        (stamp(&given).trace, Some(2))
-    );
+    assert_eq!((stamp(&output).trace, stamp(&output).hop_count), (stamp(&given).trace, Some(2)));
     let output = consumed(tracer.stamp(forwarding(), &Context::none()));
-    assert_eq!(
-        (stamp(&output).trace, stamp(&output).hop_count),
-        (stamp(&forwarded).trace, Some(2))
-    );
+    assert_eq!((stamp(&output).trace, stamp(&output).hop_count), (stamp(&forwarded).trace, Some(2)));
     assert_eq!(stamp(&output).pipeline.unwrap(), "orders");
     let output = consumed(tracer.stamp(Record::to("next"), &Context::none()));
-    assert_eq!(
-        (stamp(&output).pipeline.unwrap(), stamp(&output).hop_count),
-        ("unknown".into(), Some(1))
-    );
+    assert_eq!((stamp(&output).pipeline.unwrap(), stamp(&output).hop_count), ("unknown".into(), Some(1)));
 }
 
 #[test]
@@ -99,43 +73,24 @@ fn the_applications_headers_stay_as_they_are_and_bad_trace_headers_go() {
     let tracer = Tracer::new("enrich", "orders");
     let context = tracer.adopt(&consumed(Record::to("placed").headers(headers.clone())));
     assert!(context.is_none());
-    assert_eq!(
-        Fault::ALL.map(|kind| tracer.bad_headers(kind)),
-        [1, 1, 1, 0, 0, 0]
-    );
+    assert_eq!(Fault::ALL.map(|kind| tracer.bad_headers(kind)), [1, 1, 1, 0, 0, 0]);
 
     let record = tracer.stamp(BaseRecord::<(), ()>::to("next").headers(headers), &context);
-    let pairs: Vec<_> =
-        native::pairs(record.headers.as_ref().map(OwnedHeaders::as_borrowed)).collect();
-    let own: [(&[u8], Option<&[u8]>); 4] = [
-        (b"a", Some(b"1")),
-        (b"a", None),
-        (b"x-isotope-mine", Some(b"")),
-        (b"\xff\xfe", None),
-    ];
+    let pairs: Vec<_> = native::pairs(record.headers.as_ref().map(OwnedHeaders::as_borrowed)).collect();
+    let own: [(&[u8], Option<&[u8]>); 4] =
+        [(b"a", Some(b"1")), (b"a", None), (b"x-isotope-mine", Some(b"")), (b"\xff\xfe", None)];
     assert_eq!(pairs[..4], own);
-    assert!(
-        pairs[4..]
-            .iter()
-            .map(|pair| pair.0)
-            .eq(STAMP_HEADERS.map(str::as_bytes))
-    );
+    assert!(pairs[4..].iter().map(|pair| pair.0).eq(STAMP_HEADERS.map(str::as_bytes)));
 }
 
 #[test]
 fn sampling_is_decided_at_the_origin_alone() {
-    let (all, none) = (
-        Tracer::new("all", "p"),
-        Tracer::builder("none").sample_rate(0.0).build(),
-    );
+    let (all, none) = (Tracer::new("all", "p"), Tracer::builder("none").sample_rate(0.0).build());
     let unsampled = consumed(none.stamp(Record::to("placed"), &Context::none()));
     let forwarding = Record::to("next").headers(placed().headers().unwrap().clone());
     let next = consumed(all.stamp(forwarding, &all.adopt(&unsampled)));
     assert_eq!(reading(&next), Reading::NotSampled);
-    assert_eq!(
-        native::pairs(next.headers().map(OwnedHeaders::as_borrowed)).count(),
-        1
-    );
+    assert_eq!(native::pairs(next.headers().map(OwnedHeaders::as_borrowed)).count(), 1);
 
     let kept = consumed(none.stamp(Record::to("next"), &none.adopt(&placed())));
     assert_eq!(stamp(&kept).hop_count, Some(2));
@@ -147,43 +102,26 @@ fn the_caller_may_choose_the_origin_time_and_a_long_name_is_cut() {
     let context = tracer.start_at(UNIX_EPOCH + Duration::from_millis(0x0123_4567_89ab));
     let output = consumed(tracer.stamp(Record::to("placed"), &context));
     assert_eq!(stamp(&output).origin_ms, Some(0x0123_4567_89ab));
-    assert!(
-        context
-            .trace_id()
-            .unwrap()
-            .to_string()
-            .starts_with("0123456789ab7")
-    );
+    assert!(context.trace_id().unwrap().to_string().starts_with("0123456789ab7"));
     assert_eq!(stamp(&output).service.unwrap(), "€".repeat(341));
 }
 
 #[test]
 fn a_stamp_never_makes_a_record_too_large_to_send() {
-    let producer: FutureProducer = ClientConfig::new()
-        .set("message.max.bytes", "5000")
-        .create()
-        .unwrap();
+    let producer: FutureProducer = ClientConfig::new().set("message.max.bytes", "5000").create().unwrap();
     let tracer = Tracer::builder("batch").max_record_bytes(5000).build();
     let context: Context = (0..21).map(|_| tracer.adopt(&placed())).collect();
     let mut outcomes = Vec::new();
     for size in (2000..5000).step_by(7) {
         let payload = vec![0; size];
-        if producer
-            .send_result(Record::to("t").payload(&payload))
-            .is_err()
-        {
+        if producer.send_result(Record::to("t").payload(&payload)).is_err() {
             continue;
         }
         let record = tracer.stamp(Record::to("t").payload(&payload), &context);
-        outcomes.push(
-            match native::trace_headers(record.headers.as_ref().map(OwnedHeaders::as_borrowed))
-                .read()
-                .0
-            {
-                Reading::Stamp(stamp) => Some((stamp.links.len(), stamp.links_omitted)),
-                _ => None,
-            },
-        );
+        outcomes.push(match native::trace_headers(record.headers.as_ref().map(OwnedHeaders::as_borrowed)).read().0 {
+            Reading::Stamp(stamp) => Some((stamp.links.len(), stamp.links_omitted)),
+            _ => None,
+        });
         assert!(producer.send_result(record).is_ok(), "{size} bytes");
     }
     let unstamped = outcomes.iter().filter(|outcome| outcome.is_none()).count();
@@ -194,16 +132,10 @@ fn a_stamp_never_makes_a_record_too_large_to_send() {
 
 #[test]
 fn markers_leave_three_quarters_of_the_queue_to_the_application() {
-    let producer: BaseProducer = ClientConfig::new()
-        .set("queue.buffering.max.messages", "40")
-        .create()
-        .unwrap();
+    let producer: BaseProducer = ClientConfig::new().set("queue.buffering.max.messages", "40").create().unwrap();
     let (tracer, input) = (Tracer::new("ship", "orders"), placed());
     for _ in 0..100 {
-        assert_eq!(
-            tracer.record_consume(&input, &producer).trace_id(),
-            Some(stamp(&input).trace)
-        );
+        assert_eq!(tracer.record_consume(&input, &producer).trace_id(), Some(stamp(&input).trace));
     }
     // An event that waits to be polled takes a place too.
     assert!((90..=91).contains(&tracer.lost(Loss::MarkerQueueFull)));
@@ -213,9 +145,7 @@ fn markers_leave_three_quarters_of_the_queue_to_the_application() {
 #[test]
 fn failed_markers_are_counted_and_pause_later_ones() {
     let (tracer, input) = (Tracer::new("ship", "orders"), placed());
-    let producer: BaseProducer<Tracer> = ClientConfig::new()
-        .create_with_context(tracer.clone())
-        .unwrap();
+    let producer: BaseProducer<Tracer> = ClientConfig::new().create_with_context(tracer.clone()).unwrap();
     for _ in 0..3 {
         tracer.record_consume(&input, &producer);
     }
@@ -252,24 +182,14 @@ mod metrics {
 
     fn measured() -> (Tracer, Registry) {
         let mut registry = Registry::default();
-        (
-            Tracer::builder("enrich")
-                .metrics(&Metrics::register(&mut registry))
-                .build(),
-            registry,
-        )
+        (Tracer::builder("enrich").metrics(&Metrics::register(&mut registry)).build(), registry)
     }
 
     fn scrape(registry: &Registry, prefix: &str) -> Vec<(String, f64)> {
         let mut text = String::new();
         encode(&mut text, registry).unwrap();
-        let samples = text
-            .lines()
-            .filter(|line| line.starts_with(prefix))
-            .map(|line| line.rsplit_once(' ').unwrap());
-        samples
-            .map(|(series, value)| (series.to_owned(), value.parse().unwrap()))
-            .collect()
+        let samples = text.lines().filter(|line| line.starts_with(prefix)).map(|line| line.rsplit_once(' ').unwrap());
+        samples.map(|(series, value)| (series.to_owned(), value.parse().unwrap())).collect()
     }
 
     #[test]
@@ -277,8 +197,7 @@ mod metrics {
         let (tracer, registry) = measured();
         let intake = Tracer::new("in\"take", "orders");
         let hour_ago = intake.start_at(std::time::SystemTime::now() - Duration::from_secs(3600));
-        let input =
-            consumed(intake.stamp(Record::to("placed"), &hour_ago)).set_topic("mirror".to_owned());
+        let input = consumed(intake.stamp(Record::to("placed"), &hour_ago)).set_topic("mirror".to_owned());
         let producer: BaseProducer = ClientConfig::new().create().unwrap();
         let context = tracer.record_consume(&input, &producer);
         for _ in 0..2 {
@@ -288,45 +207,28 @@ mod metrics {
         let origin = r#"pipeline="orders",origin_service="in\"take""#;
         let mut expected = Vec::new();
         for (name, labels, count) in [
-            (
-                "hop_latency",
-                r#"this_service="enrich",this_topic="enriched""#,
-                2,
-            ),
-            (
-                "consume_latency",
-                r#"consumer_service="enrich",this_topic="placed""#,
-                1,
-            ),
-            (
-                "consume_age",
-                r#"consumer_service="enrich",this_topic="mirror""#,
-                1,
-            ),
+            ("hop_latency", r#"this_service="enrich",this_topic="enriched""#, 2),
+            ("consume_latency", r#"consumer_service="enrich",this_topic="placed""#, 1),
+            ("consume_age", r#"consumer_service="enrich",this_topic="mirror""#, 1),
         ] {
             let parts = [("count", count), ("sum", count), ("max", 1)];
-            expected.extend(parts.map(|(part, value)| {
-                (
-                    format!("isotope_{name}_seconds_{part}{{{origin},{labels}}}"),
-                    value,
-                )
-            }));
+            expected.extend(
+                parts.map(|(part, value)| (format!("isotope_{name}_seconds_{part}{{{origin},{labels}}}"), value)),
+            );
         }
         expected.extend([
             (r#"isotope_hop_records_total{pipeline="orders",this_topic="enriched",hop_count="2"}"#.to_owned(), 2),
-            (r#"isotope_consume_records_total{pipeline="orders",this_topic="placed",consumer_service="enrich"}"#.to_owned(), 1),
+            (
+                r#"isotope_consume_records_total{pipeline="orders",this_topic="placed",consumer_service="enrich"}"#
+                    .to_owned(),
+                1,
+            ),
         ]);
         let in_hours = |(series, value): (String, f64)| {
             let is_time = series.contains("_sum{") || series.contains("_max{");
             (series, if is_time { value / 3600.0 } else { value } as u64)
         };
-        assert_eq!(
-            scrape(&registry, "isotope_")
-                .into_iter()
-                .map(in_hours)
-                .collect::<Vec<_>>(),
-            expected
-        );
+        assert_eq!(scrape(&registry, "isotope_").into_iter().map(in_hours).collect::<Vec<_>>(), expected);
     }
 
     #[test]
@@ -338,22 +240,14 @@ mod metrics {
         }
         let series = scrape(&registry, "isotope_hop_records_total");
         let overflow = r#"isotope_hop_records_total{pipeline="_other",this_topic="_other",hop_count="_other"}"#;
-        assert_eq!(
-            (series.len(), &series[0]),
-            (2001, &(overflow.to_owned(), 50.0))
-        );
+        assert_eq!((series.len(), &series[0]), (2001, &(overflow.to_owned(), 50.0)));
     }
 
     #[test]
     fn losses_and_bad_headers_are_exported() {
         let (tracer, registry) = measured();
-        tracer.adopt(&consumed(
-            Record::to("placed").headers(OwnedHeaders::new().insert(header("x-isotope", None))),
-        ));
-        let _ = tracer.stamp(
-            Record::to("next").payload(&vec![0; 999_900]),
-            &Context::none(),
-        );
+        tracer.adopt(&consumed(Record::to("placed").headers(OwnedHeaders::new().insert(header("x-isotope", None)))));
+        let _ = tracer.stamp(Record::to("next").payload(&vec![0; 999_900]), &Context::none());
         let mut series = scrape(&registry, "hopline_");
         series.retain(|(_, count)| *count > 0.0);
         let expected = [

@@ -5,10 +5,10 @@ use std::io;
 use super::{Analysis, Depth};
 use crate::error::Error;
 use crate::journey::{Journey, Search, UntracedRecord, Wanted};
-use crate::judge::Verdict;
+use crate::judge::{Judged, Verdict};
 use crate::report::{Report, Row, StuckRow, StuckRows, Tally};
 use crate::spill::Writer;
-use crate::time::Window;
+use crate::time::{Period, Window};
 
 /// A search shows this many journeys and as many untraced records, the newest ones.
 const FOUND_MAX: usize = 1000;
@@ -53,6 +53,31 @@ impl Found {
         });
         self.omitted += self.journeys.drain(..self.journeys.len().saturating_sub(FOUND_MAX)).count();
         self.omitted += self.untraced.drain(..self.untraced.len().saturating_sub(FOUND_MAX)).count();
+    }
+}
+
+/// Whether all is well.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Check {
+    /// Traces that owe a step in the period.
+    pub traces: u64,
+    /// One of them is stuck, or there is a backlog.
+    pub stuck: bool,
+    /// Stuck traces among the evidence from before the period, which no row shows.
+    pub stuck_earlier: u64,
+}
+
+impl Check {
+    fn add(&mut self, judged: &Judged<'_, '_>, period: Period) {
+        let stuck = || {
+            judged
+                .each()
+                .filter(|(.., verdict)| matches!(verdict, Verdict::Stuck(_)))
+                .map(|(_, record, _)| record.timestamp)
+        };
+        self.traces += u64::from(judged.each().any(|(_, record, _)| period.contains(record.timestamp)));
+        self.stuck |= stuck().any(|time| period.contains(time));
+        self.stuck_earlier += u64::from(stuck().any(|time| period.from.is_some_and(|from| time < from)));
     }
 }
 
@@ -102,9 +127,13 @@ impl Analysis {
 
     fn stuck_rows(&mut self) -> Result<StuckRows, Error> {
         let (period, keys) = (self.period, self.options.keys);
-        let mut writers = self.judge(self.per_thread(|| Writer::new(&self.space)), |writer, judged, situation| {
+        let states = self.per_thread(|| (Writer::new(&self.space), Check::default()));
+        let parts = self.judge(states, |(writer, check), judged, situation| {
+            check.add(judged, period);
             Ok(StuckRow::of_trace(judged, situation, period, keys).iter().try_for_each(|row| row.write_to(writer))?)
         })?;
+        let (mut writers, checks): (Vec<Writer>, Vec<Check>) = parts.into_iter().unzip();
+        self.keep_check(&checks);
         let mut backlogs = Writer::new(&self.space);
         for backlog in self.situation.backlogs() {
             StuckRow::of_backlog(backlog, &self.situation).write_to(&mut backlogs)?;
@@ -113,17 +142,25 @@ impl Analysis {
         Ok(StuckRows::new(&self.space, writers)?)
     }
 
-    /// Counts the traces that owe a step, and says whether anything is stuck, a backlog included.
-    pub fn check(&mut self) -> Result<(u64, bool), Error> {
+    pub fn check(&mut self) -> Result<Check, Error> {
+        if let Some(check) = self.check {
+            return Ok(check);
+        }
         let period = self.period;
-        let parts = self.judge(self.per_thread(|| (0, false)), |(traces, stuck), judged, _| {
-            let verdicts = || judged.each().filter(|(_, record, _)| period.contains(record.timestamp));
-            *traces += u64::from(verdicts().next().is_some());
-            *stuck |= verdicts().any(|(.., verdict)| matches!(verdict, Verdict::Stuck(_)));
+        let parts = self.judge(self.per_thread(Check::default), |check, judged, _| {
+            check.add(judged, period);
             Ok(())
         })?;
-        let stuck = parts.iter().any(|(_, stuck)| *stuck) || !self.situation.backlogs().is_empty();
-        Ok((parts.iter().map(|(traces, _)| traces).sum(), stuck))
+        Ok(self.keep_check(&parts))
+    }
+
+    fn keep_check(&mut self, parts: &[Check]) -> Check {
+        let check = Check {
+            traces: parts.iter().map(|part| part.traces).sum(),
+            stuck: parts.iter().any(|part| part.stuck) || !self.situation.backlogs().is_empty(),
+            stuck_earlier: parts.iter().map(|part| part.stuck_earlier).sum(),
+        };
+        *self.check.insert(check)
     }
 
     pub fn find(&mut self, wanted: &Wanted) -> Result<Found, Error> {

@@ -150,6 +150,7 @@ impl Gathering {
             options: self.options,
             situation,
             problems,
+            check: None,
             skipped: Mutex::default(),
         };
         // Without headers, even a record's hop count comes from the routes.

@@ -7,7 +7,7 @@ mod passes;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use answers::{Found, Table};
+pub use answers::{Check, Found, Table};
 pub use intake::{Gathering, Layout};
 
 use crate::judge::{Situation, readers};
@@ -57,6 +57,7 @@ pub struct Analysis {
     routes: Vec<Route>,
     situation: Situation,
     problems: Vec<String>,
+    check: Option<Check>,
     /// Traces that were too large to look at.
     skipped: Mutex<BTreeSet<Id>>,
 }
@@ -92,11 +93,10 @@ impl Analysis {
         let log = &self.situation.log;
         let mut notes = log.selection.notes.clone();
         if self.depth == Depth::Verdicts {
-            notes.extend(self.situation.notes());
-            let is_routed =
-                |service: &str| self.routes.iter().flat_map(|route| &route.legs).any(|leg| leg.service == service);
-            let strays = self.options.groups.keys().filter(|service| !is_routed(service));
-            notes.extend(strays.map(|service| format!("[groups] names {service}, which is a service of no route")));
+            notes.extend(self.situation.notes(&self.options, &self.routes));
+        }
+        if let Some(Check { stuck_earlier: traces @ 1.., .. }) = self.check {
+            notes.push(format!("stuck traces lie just before --from ({traces}); an earlier --from shows them"));
         }
         let mut problems = self.problems.clone();
         if let skipped @ 1.. = self.skipped.lock().unwrap_or_else(PoisonError::into_inner).len() {

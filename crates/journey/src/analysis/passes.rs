@@ -13,7 +13,8 @@ use smallvec::SmallVec;
 use super::Analysis;
 use crate::error::Error;
 use crate::judge::{Index, Judged, Lookups, Progress, Situation, Verdict};
-use crate::record::Id;
+use crate::names::Name;
+use crate::record::{Break, Id, Position};
 use crate::route::Route;
 use crate::route::suggest::Observed;
 use crate::spill::{Group, Sorted, Writer};
@@ -96,7 +97,7 @@ impl Analysis {
         }
         let index = self.index()?;
         let sightings_max = self.budget.trace_facts_max();
-        if self.options.correlates() && self.situation.log.census.has_stamps {
+        if self.options.correlates() && self.situation.log.census.has_stamps() {
             let states = self.per_thread(|| (Progress::default(), Lookups::new(&index, sightings_max)));
             let parts = self.fold(&waiting, states, |(progress, lookups), trace, _| {
                 for mut claim in self.claims(trace, &Lineage::new(trace)).unwrap_or_default() {
@@ -167,15 +168,18 @@ impl Analysis {
             .iter()
             .flat_map(|step| step.targets().chain(situation.setting(step).detours.iter().copied()))
             .collect();
-        let has_breaks = census.has_stamps && census.fresh_topics.keys().any(|topic| searched.contains(topic));
+        let is_searched = |topic: Name, sign: Break| sign == Break::NotSampled || searched.contains(&topic);
+        let by_correlation = census.has_stamps() && self.options.correlates();
+        let by_key = census.has_stamps() && census.breaks.iter().any(|(topic, sign)| is_searched(*topic, *sign));
         let mut writers = self.per_thread(|| Writer::new(&self.space));
-        if has_breaks || census.has_sources {
+        if by_key || by_correlation || census.has_sources {
             writers = self.fold(&self.facts, writers, |writer, trace, _| {
                 for fact in &trace.records {
-                    let by_key = Sighting::key_id(fact).filter(|_| has_breaks && searched.contains(&fact.at.topic));
-                    let by_correlation = fact.correlation.filter(|_| has_breaks).map(Id::of_correlation);
-                    let by_source = fact.sources.iter().map(|source| Id::of_position(*source));
-                    for id in by_key.into_iter().chain(by_correlation).chain(by_source) {
+                    let sign = fact.sign_of_break().filter(|sign| by_key && is_searched(fact.at.topic, *sign));
+                    let key = sign.map(|sign| Id::of_break(sign, fact.at.topic, fact.key));
+                    let correlation = fact.correlation.filter(|_| by_correlation).map(Id::of_correlation);
+                    let sources = fact.sources.iter().map(|source| Id::of_position(*source));
+                    for id in key.into_iter().chain(correlation).chain(sources) {
                         writer.push(id.0, |bytes| {
                             postcard::to_io(&Sighting::of(fact), bytes).map(drop).map_err(io::Error::other)
                         })?;
@@ -189,7 +193,16 @@ impl Analysis {
 }
 
 impl Index for Sorted {
-    fn find(&self, id: Id, limit: usize) -> io::Result<Vec<Sighting>> {
+    fn has_break(&self, sign: Break, topic: Name, key: Option<&[u8]>) -> io::Result<bool> {
+        Ok(!self.correlated(Id::of_break(sign, topic, key), 1)?.is_empty())
+    }
+
+    fn naming(&self, original: Position, limit: usize) -> io::Result<Vec<Sighting>> {
+        self.correlated(Id::of_position(original), limit)
+    }
+
+    /// Ids of every kind share the one sort.
+    fn correlated(&self, id: Id, limit: usize) -> io::Result<Vec<Sighting>> {
         let mut found = Vec::new();
         self.each(id.0..=id.0, |_, bytes| {
             found.push(postcard::from_bytes(bytes).map_err(io::Error::other)?);

@@ -1,6 +1,7 @@
 //! A verdict in a sentence: the evidence, and what may still be true.
 
 use super::{Cause, Doubt, Proof, Situation, Verdict};
+use crate::names::closest;
 use crate::record::Position;
 use crate::trace::Claim;
 
@@ -25,6 +26,9 @@ impl Situation {
             }
             Verdict::Unproven(Doubt::SharedOutput) => {
                 format!("{next} has fewer records with its id than there were inputs")
+            }
+            Verdict::Unproven(Doubt::LinksOmitted) => {
+                format!("{}, and some outputs on {next} have more inputs than a header can link", self.reading(claim))
             }
             Verdict::Pending => "within its deadline".to_owned(),
             Verdict::Stuck(cause) => self.explain_cause(claim, at, cause),
@@ -62,8 +66,7 @@ impl Situation {
                  or {service} may drop everything, change the key or use a retry topic",
                 self.reading(claim)
             ),
-            Cause::NoConsumer => format!("{}, and has no members", self.standing(claim, at)),
-            Cause::Lagging => self.standing(claim, at),
+            Cause::NoConsumer | Cause::Lagging => self.standing(claim, at),
             Cause::TopicUnreadable(topic) => {
                 format!("{}, but part of {} could not be read", self.reading(claim), text(topic))
             }
@@ -104,9 +107,15 @@ impl Situation {
 
     fn standing(&self, claim: &Claim<'_>, at: Position) -> String {
         let Some(group) = self.setting(claim.step).group.known() else { return String::new() };
+        let (name, members) = (&group.name, if group.is_abandoned() { ", and has no members" } else { "" });
         match group.offsets.get(&at.partition) {
-            Some(committed) => format!("group {} stands at offset {committed}", group.name),
-            None => format!("group {} has committed nothing on this partition", group.name),
+            Some(committed) => format!("group {name} stands at offset {committed}{members}"),
+            None if group.exists => format!("group {name} has committed nothing on this partition{members}"),
+            None => {
+                let others = self.groups.iter().flat_map(|all| &all.groups).map(|group| group.name.as_str());
+                let like = closest(name, others).map(|like| format!("; did you mean {like}?")).unwrap_or_default();
+                format!("group {name} does not exist{like}")
+            }
         }
     }
 

@@ -21,6 +21,7 @@ pub enum GroupView {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KnownGroup {
     pub name: String,
+    pub exists: bool,
     pub has_members: bool,
     /// Its clients assign their own partitions, so having no members means nothing.
     pub simple: bool,
@@ -44,19 +45,20 @@ impl GroupView {
     pub fn of(step: &Step, options: &Options, census: &Census, groups: Option<&Groups>, names: &Names) -> GroupView {
         let Some(groups) = groups else { return GroupView::None };
         let service = names.text(step.service);
-        let find = |name: &str| groups.groups.iter().find(|group| group.name == name && group.kind != GroupKind::Share);
-        let configured = options.groups.get(&*service);
-        let found = match configured {
-            Some(name) => find(name),
-            None if step.service == Name::UNKNOWN => return GroupView::None,
-            None => marked_group(step, census, names).map_or_else(|| find(&service), |name| find(&name)),
-        };
-        match (found, configured) {
-            (Some(group), _) if group.complete => GroupView::Known(known(group, &names.text(step.topic))),
-            (Some(_), _) => GroupView::Unreadable,
-            (None, _) if !groups.problems.is_empty() => GroupView::Unreadable,
-            (None, Some(name)) => GroupView::Known(KnownGroup { name: name.clone(), ..KnownGroup::default() }),
-            (None, None) => GroupView::None,
+        let named = options.groups.get(&*service).cloned().or_else(|| marked_group(step, census, names));
+        if named.is_none() && step.service == Name::UNKNOWN {
+            return GroupView::None;
+        }
+        let name = named.as_deref().unwrap_or(&service);
+        match groups.groups.iter().find(|group| group.name == name) {
+            // It commits no offsets.
+            Some(group) if group.kind == GroupKind::Share => GroupView::None,
+            Some(group) if group.complete => GroupView::Known(known(group, &names.text(step.topic))),
+            Some(_) => GroupView::Unreadable,
+            None if !groups.problems.is_empty() => GroupView::Unreadable,
+            None => {
+                named.map_or(GroupView::None, |name| GroupView::Known(KnownGroup { name, ..KnownGroup::default() }))
+            }
         }
     }
 
@@ -78,6 +80,7 @@ fn marked_group(step: &Step, census: &Census, names: &Names) -> Option<String> {
 fn known(group: &Group, topic: &str) -> KnownGroup {
     KnownGroup {
         name: group.name.clone(),
+        exists: true,
         has_members: group.has_members,
         simple: group.kind == GroupKind::Simple,
         offsets: offsets_on(group, topic).collect(),

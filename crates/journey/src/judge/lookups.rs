@@ -8,7 +8,7 @@ use hopline_cluster::Outcome;
 
 use super::Situation;
 use crate::names::Name;
-use crate::record::{Fact, Id};
+use crate::record::{Break, Fact, Id, Position};
 use crate::trace::{Claim, Sighting, Sightings};
 
 /// More dead letters and retries than this for one record add nothing.
@@ -16,9 +16,14 @@ const NAMING_RECORDS_MAX: usize = 1000;
 /// An id with this many records is worth remembering, since many traces will ask for it.
 const CACHED_FROM: usize = 32;
 
-/// Records by [`Sighting::key_id`], by correlation id, and by each position that they name.
+/// Finds records of any trace.
 pub trait Index: Sync {
-    fn find(&self, id: Id, limit: usize) -> io::Result<Vec<Sighting>>;
+    /// Whether `topic` has a record with `key` that is this sign of a break.
+    fn has_break(&self, sign: Break, topic: Name, key: Option<&[u8]>) -> io::Result<bool>;
+    /// At most `limit` of the records with a correlation id.
+    fn correlated(&self, id: Id, limit: usize) -> io::Result<Vec<Sighting>>;
+    /// At most `limit` of the records that name `original` as their source.
+    fn naming(&self, original: Position, limit: usize) -> io::Result<Vec<Sighting>>;
 }
 
 /// One thread's way into an [`Index`].
@@ -35,10 +40,13 @@ impl<'i> Lookups<'i> {
         Lookups { index, cache: HashMap::default(), cached: 0, sightings_max }
     }
 
-    /// Whether `topic` has a bare or new-origin record with the key of `record`.
-    pub fn has_fresh(&self, topic: Name, record: &Fact<'_>, situation: &Situation) -> io::Result<bool> {
-        let possible = situation.log.census.fresh_topics.contains_key(&topic);
-        Ok(possible && !self.index.find(Id::of_key(topic, record.key), 1)?.is_empty())
+    /// Whether `topic` has a record with the key of `record` and without its trace.
+    pub fn has_break(&self, topic: Name, record: &Fact<'_>, situation: &Situation) -> io::Result<bool> {
+        let has = |sign: Break, topic: Name| -> io::Result<bool> {
+            Ok(situation.log.census.breaks.contains(&(topic, sign)) && self.index.has_break(sign, topic, record.key)?)
+        };
+        // An unsampled output is no sign of anything when there was an unsampled input to cause it.
+        Ok(has(Break::Fresh, topic)? || (has(Break::NotSampled, topic)? && !has(Break::NotSampled, record.at.topic)?))
     }
 
     /// Matches by correlation a step whose trace broke, though the record has headers.
@@ -49,8 +57,9 @@ impl<'i> Lookups<'i> {
         };
         let sightings = self.correlated(Id::of_correlation(id), situation)?;
         let found = sightings.answer(record, claim.step, &situation.steps, situation.skew_ms);
-        if sightings.shows_a_break(claim.step) {
-            let own = &mut claim.evidence;
+        let own = &mut claim.evidence;
+        own.elsewhere = own.elsewhere.or(found.elsewhere.filter(|topic| sightings.has_fresh(*topic)));
+        if claim.step.targets().any(|topic| sightings.has_fresh(topic)) {
             own.output = found.output;
             own.dead_letter = own.dead_letter.or(found.dead_letter);
             own.open = own.open.or(found.open);
@@ -66,22 +75,20 @@ impl<'i> Lookups<'i> {
         }
         let (step, steps) = (claim.step, &situation.steps);
         if situation.log.census.has_sources {
-            let mut naming = self.index.find(Id::of_position(record.at), NAMING_RECORDS_MAX)?;
+            let mut naming = self.index.naming(record.at, NAMING_RECORDS_MAX)?;
             naming.sort_unstable_by_key(|seen| (seen.arrival, seen.at));
             for seen in naming {
                 if step.dead_letters.contains(&seen.at.topic) {
                     claim.evidence.add_attempt(seen.at, seen.outcome);
-                } else if seen.outcome != Outcome::Aborted
-                    && !steps.is_other_service(step, steps.place(seen.at.topic).writer)
-                {
+                } else if seen.outcome != Outcome::Aborted && !steps.is_rivals(step, seen.at.topic) {
                     claim.evidence.elsewhere.get_or_insert(seen.at.topic);
                 }
             }
         }
         // An inferred trace holds these records itself, and matches them by time.
-        for topic in situation.setting(step).detours.iter().filter(|_| record.stamp().is_some() && record.key.is_some())
-        {
-            if claim.evidence.elsewhere.is_none() && self.has_fresh(*topic, record, situation)? {
+        let by_key = record.stamp().is_some() && record.key.is_some() && !step.is_last();
+        for topic in step.dead_letters.iter().chain(&situation.setting(step).detours).filter(|_| by_key) {
+            if claim.evidence.elsewhere.is_none() && self.has_break(*topic, record, situation)? {
                 claim.evidence.elsewhere = Some(*topic);
             }
         }
@@ -93,7 +100,7 @@ impl<'i> Lookups<'i> {
             return Ok(sightings.clone());
         }
         let sightings =
-            Arc::new(Sightings::new(self.index.find(id, self.sightings_max)?.into_iter(), &situation.steps));
+            Arc::new(Sightings::new(self.index.correlated(id, self.sightings_max)?.into_iter(), &situation.steps));
         if sightings.len() >= CACHED_FROM {
             if self.cached + sightings.len() > self.sightings_max {
                 self.cache.clear();

@@ -7,6 +7,7 @@ mod backlog;
 mod explain;
 mod groups;
 mod lookups;
+mod notes;
 mod progress;
 mod situation;
 mod verdict;

@@ -61,8 +61,8 @@ pub struct Setting {
     pub group: GroupView,
     /// The groups that do read the step's topic.
     pub readers: Vec<String>,
-    /// Why the service counts as a filter though no route says so.
-    pub implied_filter: Option<String>,
+    /// A changelog of the service's, which makes it a filter though no route says so.
+    pub changelog: Option<String>,
     /// An input no newer than this may have had an output that is gone.
     pub outputs_lost_until: Option<i64>,
     /// A topic that may hold the step's answer, and could not be read whole.
@@ -94,27 +94,6 @@ impl Situation {
     pub fn open_transactions(&self, topic: Name, partition: i32) -> &[Transaction] {
         self.log.partitions.get(&(topic, partition)).map_or(&[], |partition| &partition.open)
     }
-
-    /// What a user should know about how the steps were judged.
-    pub fn notes(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        for step in self.steps.all() {
-            let setting = self.setting(step);
-            let (service, topic) = (self.names.text(step.service), self.names.text(step.topic));
-            if let Some(why) = setting.implied_filter.as_ref().filter(|_| !step.is_last()) {
-                notes.push(format!("{service} counts as a filter or aggregate, because {why}"));
-            }
-            if setting.group == GroupView::None && self.groups.is_some() {
-                notes.push(format!(
-                    "{service} has no known group; {}",
-                    super::explain::who_reads(&topic, &setting.readers)
-                ));
-            }
-        }
-        notes.sort();
-        notes.dedup();
-        notes
-    }
 }
 
 impl Setting {
@@ -123,10 +102,6 @@ impl Setting {
         let group = GroupView::of(step, options, &log.census, groups, names);
         let group_name = group.known().map(|group| &group.name).or(options.groups.get(&*service));
         let changelog = log.selection.changelog_of(group_name.map_or(&service, |name| name));
-        let omits_links = log.census.omits_links.contains(&step.service);
-        let implied_filter = changelog
-            .map(|changelog| format!("topic {changelog} exists"))
-            .or_else(|| omits_links.then(|| "it joins more inputs than a header can link".to_owned()));
         let partitions = |topic: &Name| log.partitions.range((*topic, i32::MIN)..=(*topic, i32::MAX));
         let named_after = log.selection.read.iter().filter(|other| topics::is_named_after(other, &topic));
         let detours: Vec<Name> =
@@ -134,7 +109,7 @@ impl Setting {
         Setting {
             group,
             readers: readers(groups, &topic),
-            implied_filter,
+            changelog: changelog.map(str::to_owned),
             outputs_lost_until: step.next.iter().flat_map(partitions).filter_map(|(_, p)| p.lost_until).max(),
             unreadable: step.targets().chain(detours.iter().copied()).find(|topic| log.unreadable.contains(topic)),
             detours,

@@ -45,6 +45,7 @@ pub enum Proof {
 pub enum Doubt {
     OutputsLost,
     SharedOutput,
+    LinksOmitted,
 }
 
 /// Why a step is stuck, with what an explanation needs.
@@ -177,8 +178,12 @@ impl<'c> Case<'c> {
         if !self.was_read() || self.setting.unreadable.is_some() {
             return None;
         }
-        if self.is_filter() && evidence.open.is_none() && evidence.aborted.is_none() {
+        let silent = evidence.open.is_none() && evidence.aborted.is_none();
+        if silent && self.is_filter() {
             return Some(self.done(Proof::Filtered, None));
+        }
+        if silent && self.situation.log.census.omits_links.contains(&self.claim.step.service) {
+            return Some(Verdict::Unproven(Doubt::LinksOmitted));
         }
         let age = self.record.timestamp.min(self.record.arrival());
         self.setting
@@ -227,11 +232,11 @@ impl<'c> Case<'c> {
         }
         let (situation, step) = (self.situation, self.claim.step);
         for topic in &step.next {
-            if lookups.has_fresh(*topic, self.record, situation)? {
+            if lookups.has_break(*topic, self.record, situation)? {
                 return Ok(Some(Cause::BrokenAtKey(*topic)));
             }
         }
-        let fresh = step.next.iter().find(|topic| situation.log.census.fresh_topics.get(topic) == Some(&true));
+        let fresh = step.next.iter().find(|topic| situation.log.census.fresh_topics.contains(topic));
         let never = !situation.progress.continued_any(step, self.record.at.partition);
         Ok(fresh.filter(|_| never).map(|topic| Cause::NeverContinued(*topic)))
     }
@@ -276,7 +281,7 @@ impl<'c> Case<'c> {
     }
 
     fn is_filter(&self) -> bool {
-        self.claim.terms.filter || self.setting.implied_filter.is_some()
+        self.claim.terms.filter || self.setting.changelog.is_some()
     }
 
     fn done(&self, proof: Proof, time: Option<i64>) -> Verdict {

@@ -7,15 +7,19 @@ use hopline_cluster::Outcome;
 use hopline_isotope::format::Faults;
 use serde::Serialize;
 
-use super::{Body, Fact, key};
+use super::{Body, Break, Fact, key};
 use crate::names::{NAMES_MAX, Name};
 
 #[derive(Clone, Debug, Default)]
 pub struct Census {
     pub counts: Counts,
-    /// Topics with a record that is bare or starts a trace, and whether any such is committed.
-    pub fresh_topics: HashMap<Name, bool>,
-    pub has_stamps: bool,
+    /// Topics with a committed record that is bare or starts a trace.
+    pub fresh_topics: HashSet<Name>,
+    /// Which signs of a break each topic has.
+    pub breaks: HashSet<(Name, Break)>,
+    /// The pipelines of the records with headers.
+    pub pipelines: HashSet<Name>,
+
     /// Some record names another by its offset.
     pub has_sources: bool,
     /// Services that have written a marker.
@@ -68,13 +72,19 @@ impl Counts {
 }
 
 impl Census {
+    pub fn has_stamps(&self) -> bool {
+        !self.pipelines.is_empty()
+    }
+
     pub(super) fn count(&mut self, fact: &Fact<'_>, faults: Faults, reported: bool) {
         self.has_sources |= !fact.sources.is_empty();
-        self.has_stamps |= fact.stamp().is_some();
-        if fact.is_fresh() {
-            *self.fresh_topics.entry(fact.at.topic).or_default() |= fact.is_committed();
-        } else if let (Body::Marker(marker), Outcome::Committed) = (&fact.body, fact.outcome) {
-            self.marking.insert(marker.consumer);
+        self.breaks.extend(fact.sign_of_break().map(|sign| (fact.at.topic, sign)));
+        self.pipelines.extend(fact.stamp().map(|stamp| stamp.label.pipeline));
+        match &fact.body {
+            _ if !fact.is_committed() => {}
+            Body::Marker(marker) => _ = self.marking.insert(marker.consumer),
+            _ if fact.is_fresh() => _ = self.fresh_topics.insert(fact.at.topic),
+            _ => {}
         }
         let counts = &mut self.counts;
         counts.read += 1;
@@ -109,10 +119,9 @@ impl Census {
 
     pub fn merge(&mut self, other: &Census) {
         self.counts.merge(&other.counts);
-        for (topic, committed) in &other.fresh_topics {
-            *self.fresh_topics.entry(*topic).or_default() |= committed;
-        }
-        self.has_stamps |= other.has_stamps;
+        self.fresh_topics.extend(&other.fresh_topics);
+        self.breaks.extend(&other.breaks);
+        self.pipelines.extend(&other.pipelines);
         self.has_sources |= other.has_sources;
         self.marking.extend(&other.marking);
         self.omits_links.extend(&other.omits_links);

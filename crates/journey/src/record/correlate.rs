@@ -79,10 +79,10 @@ fn json_field<'a>(value: &'a [u8], pointer: &str) -> Option<Cow<'a, [u8]>> {
     let mut text = str::from_utf8(json).ok()?.trim();
     for token in pointer.split('/').skip(1) {
         let member: &RawValue = if text.starts_with('[') {
-            *serde_json::from_str::<Vec<&RawValue>>(text).ok()?.get(token.parse::<usize>().ok()?)?
+            serde_json::from_str::<Vec<&RawValue>>(text).ok()?.get(token.parse::<usize>().ok()?)?
         } else {
             let members: foldhash::HashMap<String, &RawValue> = serde_json::from_str(text).ok()?;
-            *members.get(&token.replace("~1", "/").replace("~0", "~"))?
+            members.get(&token.replace("~1", "/").replace("~0", "~"))?
         };
         text = member.get();
     }

@@ -105,6 +105,15 @@ pub struct Marker {
     pub fetched_only: bool,
 }
 
+/// What a service writes when it has lost a record's context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Break {
+    /// A bare record, or the start of a new trace.
+    Fresh,
+    /// The start of a new trace that sampling then left out.
+    NotSampled,
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Outcome")]
 pub enum StoredOutcome {
@@ -144,6 +153,15 @@ impl<'a> Fact<'a> {
             Body::Bare => true,
             Body::Stamped(stamp) => stamp.label.hop_count == Some(1) && !stamp.has_links && !self.is_copy(),
             Body::NotSampled | Body::Marker(_) => false,
+        }
+    }
+
+    /// How it would show that a trace with its key broke on the way here.
+    pub fn sign_of_break(&self) -> Option<Break> {
+        match self.body {
+            _ if self.outcome == Outcome::Aborted => None,
+            Body::NotSampled => Some(Break::NotSampled),
+            _ => self.is_fresh().then_some(Break::Fresh),
         }
     }
 

@@ -3,7 +3,7 @@
 use hopline_isotope::format::TraceId;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
-use super::Position;
+use super::{Break, Position};
 use crate::names::Name;
 
 /// Evenly spread over its range, so that ranges of ids share out the work.
@@ -12,7 +12,7 @@ pub struct Id(pub u128);
 
 const CORRELATION: u64 = 1;
 const POSITION: u64 = 2;
-const KEY: u64 = 1 << 32;
+const BREAK: u64 = 1 << 32;
 
 impl Id {
     /// Reversible, so a fact need not repeat its trace id.
@@ -28,10 +28,10 @@ impl Id {
         Id(xxh3_128_with_seed(id, CORRELATION))
     }
 
-    /// A key on one topic. The null key is a key too.
-    pub fn of_key(topic: Name, key: Option<&[u8]>) -> Id {
-        let seed = KEY * (1 + u64::from(key.is_some())) + u64::from(topic.number());
-        Id(xxh3_128_with_seed(key.unwrap_or_default(), seed))
+    /// A sign of a break, with this key on this topic. The null key is a key too.
+    pub fn of_break(sign: Break, topic: Name, key: Option<&[u8]>) -> Id {
+        let kind = 1 + 2 * sign as u64 + u64::from(key.is_some());
+        Id(xxh3_128_with_seed(key.unwrap_or_default(), BREAK * kind + u64::from(topic.number())))
     }
 
     pub fn of_position(at: Position) -> Id {

@@ -11,6 +11,6 @@ mod source;
 pub use census::{Census, Counts};
 pub use correlate::Correlate;
 pub use extract::{Extractor, Incoming};
-pub use fact::{Body, Fact, Hop, HopId, Label, Marker, Position, Role, Stamp, StoredOutcome};
+pub use fact::{Body, Break, Fact, Hop, HopId, Label, Marker, Position, Role, Stamp, StoredOutcome};
 pub use id::Id;
 pub use key::{Keys, Shown};

@@ -19,6 +19,8 @@ pub struct Step {
     /// `next`, joined by `|`; none for a last step.
     pub next_label: Name,
     pub dead_letters: Vec<Name>,
+    /// `topic`, and the others that the service takes to the same next topics.
+    pub inputs: Vec<Name>,
     /// One for each route that has the step, sorted by the route's name.
     scopes: Vec<Scope>,
 }
@@ -99,6 +101,11 @@ impl Steps {
         service != step.service && service != Name::UNKNOWN && self.services.contains(&service)
     }
 
+    /// Whether the routes have another reader of `step`'s topic write to `topic`.
+    pub fn is_rivals(&self, step: &Step, topic: Name) -> bool {
+        self.on(step.topic).any(|other| other.service != step.service && other.targets().any(|target| target == topic))
+    }
+
     pub fn place(&self, topic: Name) -> Place {
         self.places.get(&topic).copied().unwrap_or(NOWHERE)
     }
@@ -173,6 +180,7 @@ fn merge(routes: &[Route], names: &Names) -> Vec<Step> {
                     next: leg.next.iter().map(|topic| names.add(topic)).collect(),
                     next_label: if leg.next.is_empty() { Name::NONE } else { names.add(&leg.next.join("|")) },
                     dead_letters: Vec::new(),
+                    inputs: Vec::new(),
                     scopes: Vec::new(),
                 });
                 for topic in leg.dead_letters.iter().map(|topic| names.add(topic)) {
@@ -189,5 +197,11 @@ fn merge(routes: &[Route], names: &Names) -> Vec<Step> {
             topics = &leg.next;
         }
     }
-    merged.into_values().enumerate().map(|(index, step)| Step { index, ..step }).collect()
+    let mut inputs: HashMap<(Name, Name), Vec<Name>> = HashMap::default();
+    for step in merged.values() {
+        inputs.entry((step.service, step.next_label)).or_default().push(step.topic);
+    }
+    let finish =
+        |(index, step): (usize, Step)| Step { index, inputs: inputs[&(step.service, step.next_label)].clone(), ..step };
+    merged.into_values().enumerate().map(finish).collect()
 }

@@ -127,6 +127,36 @@ fn an_id_with_too_many_records_is_left_out_and_said_so() {
     sim.bare("placed", "cold", 0);
     let budget = crate::Budget { memory_bytes: 1 << 20, threads: 1 };
     let mut analysis = sim.analyse_in(budget, |spans| vec![(0, 0, 0..spans[0].end)]);
-    assert_eq!(analysis.check().unwrap(), (1, true));
+    assert_eq!(analysis.check().unwrap().traces, 1);
     assert!(analysis.coverage().problems[0].starts_with("1 traces were left out"));
+}
+
+#[test]
+fn a_record_that_skipped_a_topic_or_is_being_retried_is_not_dropped() {
+    for topic in ["shipped", "placed-retry"] {
+        let mut sim = Sim::new(&["placed > enrich > enriched > ship[1h] > shipped"]);
+        sim.options.correlate_by_topic =
+            ["placed", "enriched", "shipped"].map(|topic| (topic.into(), Correlate::Key)).into();
+        for (key, next) in [("a", "enriched"), ("hole", topic), ("z", "enriched")] {
+            sim.bare("placed", key, 0);
+            sim.bare(next, key, 5);
+        }
+        sim.commit_all("enrich", "placed");
+        assert_eq!(sim.stuck(), ["hole enrich no-output"], "{topic}");
+    }
+}
+
+#[test]
+fn one_output_does_not_prove_inputs_from_two_topics() {
+    let mut sim = by_key(&["a|b > merge > merged"]);
+    ["a", "b", "merged"].into_iter().for_each(|topic| _ = sim.bare(topic, "k", 0));
+    assert_eq!(sim.delivery(), ["merge unproven=1", "merge unproven=1"]);
+}
+
+#[test]
+fn a_correlation_id_finds_records_with_headers_too() {
+    let mut sim = by_key(&["placed > ship"]);
+    sim.start("placed", "order-7", 0);
+    let found = sim.analyse().find(&Wanted::Id("order-7".into())).unwrap();
+    assert_eq!(found.journeys.iter().map(|journey| journey.inferred).collect::<Vec<_>>(), [false]);
 }

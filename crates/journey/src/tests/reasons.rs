@@ -127,8 +127,14 @@ fn an_output_without_the_trace_is_a_break_and_no_drop() {
 }
 
 #[test]
-fn a_record_on_a_retry_topic_is_not_dropped() {
-    let ways: [fn(&mut Sim, Ref); 4] = [
+fn a_record_that_went_to_another_topic_is_not_dropped() {
+    let ways: [fn(&mut Sim, Ref); 6] = [
+        |sim, _| _ = sim.bare("dlq", "hole", 1200),
+        |sim, _| {
+            sim.options.correlate = Some(crate::Correlate::Key);
+            sim.options.topics = Some(".*".parse().unwrap());
+            sim.bare("errors", "hole", 1200);
+        },
         |sim, hole| _ = sim.pass(hole, "enrich", "placed-retry", 1200),
         |sim, hole| _ = sim.copy(hole, "placed-retry", 1200),
         |sim, _| _ = sim.bare("placed-retry", "hole", 1200),
@@ -147,7 +153,7 @@ fn a_record_on_a_retry_topic_is_not_dropped() {
 #[test]
 fn another_services_write_does_not_excuse_a_drop() {
     let (mut sim, hole) = with_a_hole(&["placed > enrich > enriched", "placed > audit? > enriched"]);
-    sim.options.topics = Some(regex::Regex::new(".*").unwrap());
+    sim.options.topics = Some(".*".parse().unwrap());
     sim.commit_all("audit", "placed");
     sim.pass(hole, "audit", "enriched", 1200);
     sim.pass(hole, "archiver", "archive", 1200);
@@ -241,4 +247,43 @@ fn a_named_route_binds_only_its_pipeline() {
     assert_eq!(sim.stuck(), ["orders ship unknown"]);
     let rows = sim.report(Report::Delivery, "pipeline service");
     assert_eq!(rows, ["orders audit", "orders ship", "other audit", "refunds audit", "refunds ship"]);
+}
+
+#[test]
+fn a_dead_letter_topic_of_a_later_step_may_hold_this_steps_failures() {
+    let (mut sim, hole) = with_a_hole(&["placed > enrich > enriched > ship[1h] > dlq!"]);
+    sim.copy(hole, "dlq", 1200);
+    assert_eq!(sim.stuck(), ["hole enrich no-output"]);
+}
+
+#[test]
+fn an_unsampled_output_shows_a_break_unless_an_unsampled_input_explains_it() {
+    let (mut sim, _) = with_a_hole(ROUTE);
+    for (topic, reason) in [("enriched", "trace-broken"), ("placed", "dropped")] {
+        let unsampled = sim.bare(topic, "hole", 1200);
+        sim[unsampled].headers = vec![("x-isotope-ext".into(), b"1;s=0".into())];
+        assert_eq!(sim.stuck(), [format!("hole enrich {reason}")]);
+    }
+}
+
+#[test]
+fn a_marker_does_not_finish_a_last_step_whose_group_never_committed() {
+    let mut sim = Sim::new(&["placed > ship"]);
+    let input = sim.start("placed", "k", 0);
+    sim.mark_as(input, "ship", Some("shipper"), false, 30);
+    sim.group("shippers");
+    let expected = "no-consumer group shipper does not exist; did you mean shippers?";
+    assert_eq!(sim.report(Report::StuckTrace, "reason detail"), [expected]);
+}
+
+#[test]
+fn what_goes_unchecked_is_said() {
+    let mut sim = Sim::new(&["order: placed > ship", "placed > audit"]);
+    sim.start("placed", "k", 0);
+    sim.period.from = Some(1);
+    let mut analysis = sim.analyse();
+    assert_eq!(analysis.check().unwrap().traces, 0);
+    let notes = analysis.coverage().notes.join("\n");
+    assert!(notes.contains("pipeline order, so none owes that route; did you mean orders?"), "{notes}");
+    assert!(notes.contains("just before --from (1)"), "{notes}");
 }

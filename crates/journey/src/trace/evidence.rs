@@ -134,7 +134,7 @@ impl Claim<'_> {
         } else if step.targets().any(|target| target == topic) {
             self.evidence.add_attempt(descendant.at, descendant.outcome);
         } else if descendant.outcome == Outcome::Aborted {
-        } else if signed || (is_copy && !steps.is_other_service(step, steps.place(topic).writer)) {
+        } else if signed || (is_copy && !steps.is_rivals(step, topic)) {
             self.evidence.elsewhere.get_or_insert(topic);
         } else if !is_copy {
             self.evidence.elsewhere_by_stranger.get_or_insert(topic);

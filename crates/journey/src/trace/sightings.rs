@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Evidence, Output};
 use crate::names::Name;
-use crate::record::{Fact, Id, Position, StoredOutcome};
+use crate::record::{Body, Fact, Position, StoredOutcome};
 use crate::route::{Step, Steps};
 
 /// Where and when a record was seen: enough of it for another trace to look up.
@@ -16,6 +16,7 @@ pub struct Sighting {
     pub arrival: i64,
     #[serde(with = "StoredOutcome")]
     pub outcome: Outcome,
+    /// It continues no trace.
     pub fresh: bool,
     /// The topic of the record that it names by offset, if any.
     pub source_topic: Name,
@@ -27,14 +28,9 @@ impl Sighting {
             at: fact.at,
             arrival: fact.arrival(),
             outcome: fact.outcome,
-            fresh: fact.is_fresh(),
+            fresh: fact.is_fresh() || fact.body == Body::NotSampled,
             source_topic: fact.sources.first().map_or(Name::NONE, |source| source.topic),
         }
-    }
-
-    /// The id under which a step whose trace broke looks for `fact`, if it could show that.
-    pub fn key_id(fact: &Fact<'_>) -> Option<Id> {
-        (fact.is_fresh() && fact.outcome != Outcome::Aborted).then(|| Id::of_key(fact.at.topic, fact.key))
     }
 }
 
@@ -79,9 +75,9 @@ impl Sightings {
         self.sorted.len()
     }
 
-    /// Whether a record of this id reached one of the step's topics without its trace.
-    pub fn shows_a_break(&self, step: &Step) -> bool {
-        self.topics.iter().any(|(topic, fresh)| *fresh && step.targets().any(|target| target == *topic))
+    /// Whether a record of this id reached `topic` without a trace to continue.
+    pub fn has_fresh(&self, topic: Name) -> bool {
+        self.topics.contains(&(topic, true))
     }
 
     /// What this id's records show of `input`'s step. A record answers every input that is at
@@ -110,29 +106,30 @@ impl Sightings {
                 }
             }
         }
-        let could_have_written = |topic: &Name| {
-            let ours = steps.on(step.topic).any(|s| s.service == step.service && s.targets().any(|t| t == *topic));
-            (ours || !steps.is_routed(*topic)) && !step.targets().any(|target| target == *topic)
+        // A topic of the routes is accounted for when it begins one, or when another step had the id to take there.
+        let accounted_for = |topic: Name| {
+            let mut writers =
+                steps.all().iter().filter(|other| other.targets().any(|target| target == topic)).peekable();
+            let begins_a_route = writers.peek().is_none() && steps.is_routed(topic);
+            let is_ours = |other: &Step| (other.service, other.topic) == (step.service, step.topic);
+            begins_a_route || writers.any(|other| !is_ours(other) && !self.on(other.topic, Class::Committed).is_empty())
         };
+        let could_have_written = |topic: &Name| step.targets().all(|target| target != *topic) && !accounted_for(*topic);
         let answered =
             |topic: &Name| [Class::Committed, Class::Open].iter().any(|class| !answers(*topic, *class).is_empty());
-        evidence.elsewhere = self.topics.iter().map(|(topic, _)| *topic).filter(could_have_written).find(answered);
+        evidence.elsewhere = self.topics.iter().map(|(topic, _)| *topic).filter(answered).find(could_have_written);
         evidence
     }
 
     fn is_short_of_outputs(&self, step: &Step, skew_ms: i64) -> bool {
-        let inputs = self.on(step.topic, Class::Committed);
-        let Some((_, first)) = inputs.first() else { return false };
-        let outputs = || {
-            step.next
-                .iter()
-                .map(|topic| since(self.on(*topic, Class::Committed), first.arrival.saturating_sub(skew_ms)))
-        };
-        let Some(newest) = outputs().filter_map(|outputs| outputs.last()).map(|(_, seen)| seen.arrival).max() else {
-            return false;
-        };
-        let answered = inputs.partition_point(|(_, seen)| seen.arrival <= newest.saturating_add(skew_ms));
-        outputs().map(<[_]>::len).sum::<usize>() < answered
+        let inputs = || step.inputs.iter().map(|topic| self.on(*topic, Class::Committed));
+        let Some(oldest) = inputs().filter_map(<[_]>::first).map(|(_, seen)| seen.arrival).min() else { return false };
+        let outputs =
+            || step.next.iter().map(|topic| since(self.on(*topic, Class::Committed), oldest.saturating_sub(skew_ms)));
+        let Some(newest) = outputs().filter_map(<[_]>::last).map(|(_, seen)| seen.arrival).max() else { return false };
+        let answered =
+            inputs().map(|inputs| inputs.partition_point(|(_, seen)| seen.arrival <= newest.saturating_add(skew_ms)));
+        outputs().map(<[_]>::len).sum::<usize>() < answered.sum()
     }
 
     fn on(&self, topic: Name, class: Class) -> &[(Class, Sighting)] {

@@ -68,16 +68,9 @@ fn read(survey: &Survey) -> (Vec<(i64, Outcome)>, usize) {
             if batch.verify().is_err() {
                 failures += 1;
             } else if !batch.is_control() {
-                let offsets = batch
-                    .records(&mut scratch)
-                    .unwrap()
-                    .map(|record| record.unwrap().offset);
+                let offsets = batch.records(&mut scratch).unwrap().map(|record| record.unwrap().offset);
                 let outcome = survey.pairing.outcome(&batch);
-                records.extend(
-                    offsets
-                        .filter(|offset| piece.offsets.contains(offset))
-                        .map(|offset| (offset, outcome)),
-                );
+                records.extend(offsets.filter(|offset| piece.offsets.contains(offset)).map(|offset| (offset, outcome)));
             }
         }
     }
@@ -86,9 +79,5 @@ fn read(survey: &Survey) -> (Vec<(i64, Outcome)>, usize) {
 }
 
 fn offsets(survey: &Survey) -> Vec<i64> {
-    read(survey)
-        .0
-        .into_iter()
-        .map(|(offset, _)| offset)
-        .collect()
+    read(survey).0.into_iter().map(|(offset, _)| offset).collect()
 }

@@ -36,10 +36,7 @@ fn check(table: &str, stable: i64) {
     }
     let log = Log::new(&[(0, &bytes)]);
     let survey = log.survey();
-    assert_eq!(
-        (read(&survey), survey.stable_offset()),
-        ((expected, 0), stable)
-    );
+    assert_eq!((read(&survey), survey.stable_offset()), ((expected, 0), stable));
     assert_eq!(survey.damage, []);
 }
 
@@ -120,36 +117,17 @@ fn each_outcome_is_that_of_the_producers_next_marker() {
     for seed in 0..50 {
         let mut random = StdRng::seed_from_u64(seed);
         let entries = [None, None, Some(Marker::Abort), Some(Marker::Commit)];
-        let log: Vec<_> = (0..60)
-            .map(|_| {
-                (
-                    random.random_range(0..4),
-                    entries[random.random_range(0..4)],
-                )
-            })
-            .collect();
+        let log: Vec<_> = (0..60).map(|_| (random.random_range(0..4), entries[random.random_range(0..4)])).collect();
         let encode = |offset: usize| match (offset as i64, log[offset]) {
             (offset, (id, Some(marker))) => BatchBuilder::marker(offset, 0, id, 0, marker),
-            (offset, (id, None)) => fill(
-                BatchBuilder::new(offset).transactional(id, 0),
-                offset..offset + 1,
-            ),
+            (offset, (id, None)) => fill(BatchBuilder::new(offset).transactional(id, 0), offset..offset + 1),
         };
         let mut pairing = Pairing::new();
         for offset in 0..log.len() {
-            pairing
-                .feed(&Batch::parse(&encode(offset)).unwrap())
-                .unwrap();
+            pairing.feed(&Batch::parse(&encode(offset)).unwrap()).unwrap();
         }
-        for (offset, &(producer_id, _)) in log
-            .iter()
-            .enumerate()
-            .filter(|(_, entry)| entry.1.is_none())
-        {
-            let expected = match log[offset..]
-                .iter()
-                .find_map(|&(id, marker)| marker.filter(|_| id == producer_id))
-            {
+        for (offset, &(producer_id, _)) in log.iter().enumerate().filter(|(_, entry)| entry.1.is_none()) {
+            let expected = match log[offset..].iter().find_map(|&(id, marker)| marker.filter(|_| id == producer_id)) {
                 Some(Marker::Commit) => Outcome::Committed,
                 Some(Marker::Abort) => Outcome::Aborted,
                 None => Outcome::Open { producer_id },
@@ -169,8 +147,5 @@ fn a_transaction_may_span_segments_and_start_before_the_log() {
     let second = [data(3..4), BatchBuilder::marker(4, 0, 1, 0, Marker::Abort)].concat();
     let log = Log::new(&[(0, &first), (3, &second)]);
     log.checkpoint("0\n1\norders 0 2\n");
-    assert_eq!(
-        read(&log.survey()).0,
-        [(2, Outcome::Aborted), (3, Outcome::Committed)]
-    );
+    assert_eq!(read(&log.survey()).0, [(2, Outcome::Aborted), (3, Outcome::Committed)]);
 }

@@ -17,45 +17,27 @@ fn content() -> Vec<u8> {
 
 #[track_caller]
 fn check(codec: Codec, compressed: &[u8], expected: &[u8]) {
-    assert!(
-        Scratch::new().decompress(codec, compressed) == Ok(expected),
-        "{codec}"
-    );
+    assert!(Scratch::new().decompress(codec, compressed) == Ok(expected), "{codec}");
 }
 
 #[test]
 fn streams_may_follow_each_other() {
     let content = content();
     for codec in [Codec::Gzip, Codec::Snappy, Codec::Zstd] {
-        check(
-            codec,
-            &codec.compress(&content).repeat(2),
-            &content.repeat(2),
-        );
+        check(codec, &codec.compress(&content).repeat(2), &content.repeat(2));
     }
 }
 
 #[test]
 fn snappy_may_be_one_bare_block() {
-    check(
-        Codec::Snappy,
-        &snap::raw::Encoder::new().compress_vec(&content()).unwrap(),
-        &content(),
-    );
+    check(Codec::Snappy, &snap::raw::Encoder::new().compress_vec(&content()).unwrap(), &content());
     let zeros = vec![0; 1 << 20];
-    check(
-        Codec::Snappy,
-        &snap::raw::Encoder::new().compress_vec(&zeros).unwrap(),
-        &zeros,
-    );
+    check(Codec::Snappy, &snap::raw::Encoder::new().compress_vec(&zeros).unwrap(), &zeros);
 }
 
 #[test]
 fn gzip_may_have_optional_header_fields() {
-    let header = flate2::GzBuilder::new()
-        .extra([1, 0, 2])
-        .filename("name")
-        .comment("comment");
+    let header = flate2::GzBuilder::new().extra([1, 0, 2]).filename("name").comment("comment");
     let mut encoder = header.write(Vec::new(), flate2::Compression::fast());
     encoder.write_all(&content()).unwrap();
     check(Codec::Gzip, &encoder.finish().unwrap(), &content());
@@ -79,11 +61,7 @@ fn lz4_frames_may_use_any_option() {
 
 #[test]
 fn zstd_may_state_its_size() {
-    check(
-        Codec::Zstd,
-        &zstd::bulk::compress(&content(), 1).unwrap(),
-        &content(),
-    );
+    check(Codec::Zstd, &zstd::bulk::compress(&content(), 1).unwrap(), &content());
 }
 
 #[test]
@@ -113,9 +91,6 @@ fn expansion_stops_at_the_limit() {
             Codec::Lz4 => [&one[..7], &one[7..one.len() - 4].repeat(copies), &[0; 4]].concat(),
             _ => one.repeat(copies),
         };
-        assert_eq!(
-            scratch.decompress(codec, &bomb).map(<[u8]>::len),
-            Err(BatchError::TooLarge(codec))
-        );
+        assert_eq!(scratch.decompress(codec, &bomb).map(<[u8]>::len), Err(BatchError::TooLarge(codec)));
     }
 }

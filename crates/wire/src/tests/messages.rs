@@ -8,10 +8,7 @@ use rand::{Rng, SeedableRng};
 
 use super::mutate;
 use crate::schema::{self, Field, Key, Kind};
-use crate::{
-    FRAME_BYTES_MAX, WireError, decode_response, encode_request, frame_size, split_response,
-    varint, walk,
-};
+use crate::{FRAME_BYTES_MAX, WireError, decode_response, encode_request, frame_size, split_response, varint, walk};
 
 /// Decodes, and gives the bytes used and the message encoded again.
 type Recode = fn(&[u8], i16) -> Option<(usize, Vec<u8>)>;
@@ -19,10 +16,7 @@ type Recode = fn(&[u8], i16) -> Option<(usize, Vec<u8>)>;
 fn recode<M: Decodable + Encodable>(bytes: &[u8], version: i16) -> Option<(usize, Vec<u8>)> {
     let mut rest = Bytes::copy_from_slice(bytes);
     let mut again = Vec::new();
-    M::decode(&mut rest, version)
-        .ok()?
-        .encode(&mut again, version)
-        .ok()?;
+    M::decode(&mut rest, version).ok()?.encode(&mut again, version).ok()?;
     Some((bytes.len() - rest.len(), again))
 }
 
@@ -33,9 +27,7 @@ fn every_version() -> Vec<(&'static schema::Message, i16, Recode)> {
         M: Decodable + Encodable + kafka_protocol::protocol::Message,
     {
         let message = schema::message(key).unwrap_or_else(|| panic!("no {key:?} in the table"));
-        (M::VERSIONS.min..=M::VERSIONS.max)
-            .map(|version| (message, version, recode::<M> as Recode))
-            .collect()
+        (M::VERSIONS.min..=M::VERSIONS.max).map(|version| (message, version, recode::<M> as Recode)).collect()
     }
     macro_rules! apis {
         ($($request:ident)*) => {
@@ -75,10 +67,7 @@ fn every_version() -> Vec<(&'static schema::Message, i16, Recode)> {
         AlterShareGroupOffsetsRequest DeleteShareGroupOffsetsRequest
     };
     assert_eq!(apis.len(), ApiKey::iter().count());
-    apis.push([
-        versions::<RequestHeader>(Key::RequestHeader),
-        versions::<ResponseHeader>(Key::ResponseHeader),
-    ]);
+    apis.push([versions::<RequestHeader>(Key::RequestHeader), versions::<ResponseHeader>(Key::ResponseHeader)]);
     apis.into_iter().flatten().flatten().collect()
 }
 
@@ -91,19 +80,12 @@ struct Generator {
 
 impl Generator {
     fn new(message: &schema::Message, version: i16, seed: u64) -> Self {
-        Self {
-            random: StdRng::seed_from_u64(seed),
-            version,
-            flexible: message.flexible.contains(&version),
-        }
+        Self { random: StdRng::seed_from_u64(seed), version, flexible: message.flexible.contains(&version) }
     }
 
     fn fields(&mut self, fields: &[Field]) -> Vec<u8> {
         let (mut out, mut tagged, version) = (Vec::new(), Vec::new(), self.version);
-        for field in fields
-            .iter()
-            .filter(|field| field.versions.contains(&version))
-        {
+        for field in fields.iter().filter(|field| field.versions.contains(&version)) {
             match field.tag_in(version) {
                 None => out.extend(self.field(field)),
                 Some(tag) if self.random.random_bool(0.7) => tagged.push((tag, self.field(field))),
@@ -112,14 +94,8 @@ impl Generator {
         }
         if self.flexible {
             // The first tag that the table lacks must be unknown to the decoder too.
-            let known = |tag: &u32| {
-                fields
-                    .iter()
-                    .any(|field| field.tag.as_ref().is_some_and(|(own, _)| own == tag))
-            };
-            let unknown = (0..100)
-                .find(|tag| !known(tag))
-                .filter(|_| self.random.random_bool(0.3));
+            let known = |tag: &u32| fields.iter().any(|field| field.tag.as_ref().is_some_and(|(own, _)| own == tag));
+            let unknown = (0..100).find(|tag| !known(tag)).filter(|_| self.random.random_bool(0.3));
             tagged.extend(unknown.map(|tag| (tag, vec![0xff; 3])));
             tagged.sort();
             varint::put_unsigned(&mut out, tagged.len() as u64);
@@ -136,11 +112,7 @@ impl Generator {
         let nullable = field.nullable.contains(&self.version);
         let null = nullable && self.random.random_bool(0.3);
         if field.is_array {
-            let count = if null {
-                -1
-            } else {
-                self.random.random_range(0..4)
-            };
+            let count = if null { -1 } else { self.random.random_range(0..4) };
             let mut out = self.length(field, count, 4);
             (0..count).for_each(|_| out.extend(self.value(field, false)));
             return out;
@@ -159,16 +131,8 @@ impl Generator {
             Kind::String => 2,
             Kind::Bytes => 4,
         };
-        let length = if null {
-            -1
-        } else {
-            [0, 3, 7, 130][self.random.random_range(0..4)]
-        };
-        [
-            self.length(field, length, classic_size),
-            vec![b'x'; length.max(0) as usize],
-        ]
-        .concat()
+        let length = if null { -1 } else { [0, 3, 7, 130][self.random.random_range(0..4)] };
+        [self.length(field, length, classic_size), vec![b'x'; length.max(0) as usize]].concat()
     }
 
     fn length(&self, field: &Field, length: i64, classic_size: usize) -> Vec<u8> {
@@ -225,37 +189,18 @@ fn whatever_passes_after_mutation_is_read_alike() {
 
 #[track_caller]
 fn check_refused(key: Key, version: i16, bytes: &[u8], reason: &str) {
-    let error = walk::check(schema::message(key).unwrap(), version, bytes)
-        .unwrap_err()
-        .to_string();
+    let error = walk::check(schema::message(key).unwrap(), version, bytes).unwrap_err().to_string();
     assert!(error.contains(reason), "{error}");
 }
 
 #[test]
 fn false_counts_are_refused() {
     let metadata = Key::Request(MetadataRequest::KEY);
-    check_refused(
-        metadata,
-        1,
-        &[0x7f, 0xff, 0xff, 0xff],
-        "2147483647 does not fit in what is left, at Topics",
-    );
-    check_refused(
-        metadata,
-        9,
-        &[0xff, 0xff, 0xff, 0xff, 0x0f],
-        "4294967294 does not fit",
-    );
-    check_refused(
-        metadata,
-        9,
-        &[0x81, 0x80, 0x80, 0x80, 0x80, 0, 0, 0, 0, 0],
-        "varint",
-    );
+    check_refused(metadata, 1, &[0x7f, 0xff, 0xff, 0xff], "2147483647 does not fit in what is left, at Topics");
+    check_refused(metadata, 9, &[0xff, 0xff, 0xff, 0xff, 0x0f], "4294967294 does not fit");
+    check_refused(metadata, 9, &[0x81, 0x80, 0x80, 0x80, 0x80, 0, 0, 0, 0, 0], "varint");
     assert_eq!(
-        decode_response::<MetadataRequest>(Bytes::from_static(&[0x7f, 0xff, 0xff, 0xff]), 1)
-            .unwrap_err()
-            .to_string(),
+        decode_response::<MetadataRequest>(Bytes::from_static(&[0x7f, 0xff, 0xff, 0xff]), 1).unwrap_err().to_string(),
         "MetadataResponse v1 is malformed: a length of 2147483647 does not fit in what is left, at Brokers (byte 4)"
     );
 }
@@ -264,19 +209,9 @@ fn false_counts_are_refused() {
 fn a_tagged_field_cannot_hide_a_count() {
     let fetch = Key::Response(FetchRequest::KEY);
     let body = |tags: &[u8]| [&[0; 10][..], &[1], tags].concat();
-    check_refused(
-        fetch,
-        16,
-        &body(&[1, 0, 5, 0xff, 0xff, 0xff, 0xff, 0x0f]),
-        "at NodeEndpoints",
-    );
+    check_refused(fetch, 16, &body(&[1, 0, 5, 0xff, 0xff, 0xff, 0xff, 0x0f]), "at NodeEndpoints");
     // The decoder would stop after the empty array, and take the rest for the second tag.
-    check_refused(
-        fetch,
-        16,
-        &body(&[2, 0, 8, 1, 0, 5, 0xff, 0xff, 0xff, 0xff, 0x0f, 9, 0]),
-        "not of the size",
-    );
+    check_refused(fetch, 16, &body(&[2, 0, 8, 1, 0, 5, 0xff, 0xff, 0xff, 0xff, 0x0f, 9, 0]), "not of the size");
 }
 
 #[test]
@@ -287,12 +222,7 @@ fn true_counts_cannot_add_up_to_too_much() {
     varint::put_unsigned(&mut body, topics as u64 + 1);
     body.extend([1, 1, 9, 0].repeat(topics));
     body.extend([0; 4]);
-    check_refused(
-        Key::Request(MetadataRequest::KEY),
-        9,
-        &body,
-        "more than the limit",
-    );
+    check_refused(Key::Request(MetadataRequest::KEY), 9, &body, "more than the limit");
 }
 
 #[test]
@@ -302,21 +232,13 @@ fn memory_is_not_underestimated() {
         let mut bytes = 0;
         for name in path {
             let field = fields.iter().find(|field| field.name == *name).unwrap();
-            let Kind::Struct(inner) = &field.kind else {
-                panic!("{name} is no struct")
-            };
+            let Kind::Struct(inner) = &field.kind else { panic!("{name} is no struct") };
             (fields, bytes) = (inner, field.decoded_bytes);
         }
         bytes
     }
-    assert!(
-        estimate(ApiKey::Fetch, &["Responses", "Partitions"])
-            >= size_of::<fetch_response::PartitionData>()
-    );
-    assert!(
-        estimate(ApiKey::Metadata, &["Topics"])
-            >= size_of::<metadata_response::MetadataResponseTopic>()
-    );
+    assert!(estimate(ApiKey::Fetch, &["Responses", "Partitions"]) >= size_of::<fetch_response::PartitionData>());
+    assert!(estimate(ApiKey::Metadata, &["Topics"]) >= size_of::<metadata_response::MetadataResponseTopic>());
     assert!(
         estimate(ApiKey::ConsumerGroupDescribe, &["Groups", "Members"])
             >= size_of::<consumer_group_describe_response::Member>()
@@ -327,37 +249,22 @@ fn memory_is_not_underestimated() {
 fn a_request_is_framed_with_its_size_and_header() {
     let frame = encode_request(&ListGroupsRequest::default(), 3, 7, "me").unwrap();
     assert_eq!(&frame[..], b"\0\0\0\x0e\0\x10\0\x03\0\0\0\x07\0\x02me\0\0");
-    assert!(matches!(
-        encode_request(&ListGroupsRequest::default(), 99, 7, "me"),
-        Err(WireError::Encode { .. })
-    ));
+    assert!(matches!(encode_request(&ListGroupsRequest::default(), 99, 7, "me"), Err(WireError::Encode { .. })));
 }
 
 #[test]
 fn a_response_header_has_tags_except_under_api_versions() {
     let frame = Bytes::from_static(b"\0\0\0\x07\0body");
-    assert_eq!(
-        split_response::<ListGroupsRequest>(frame.clone(), 3),
-        Ok((7, frame.slice(5..)))
-    );
-    assert_eq!(
-        split_response::<ApiVersionsRequest>(frame.clone(), 3),
-        Ok((7, frame.slice(4..)))
-    );
+    assert_eq!(split_response::<ListGroupsRequest>(frame.clone(), 3), Ok((7, frame.slice(5..))));
+    assert_eq!(split_response::<ApiVersionsRequest>(frame.clone(), 3), Ok((7, frame.slice(4..))));
     assert!(split_response::<ListGroupsRequest>(frame.slice(..3), 3).is_err());
 }
 
 #[test]
 fn sizes_and_versions_outside_the_limits_are_refused() {
-    assert_eq!(
-        frame_size((FRAME_BYTES_MAX as u32).to_be_bytes()),
-        Ok(FRAME_BYTES_MAX)
-    );
+    assert_eq!(frame_size((FRAME_BYTES_MAX as u32).to_be_bytes()), Ok(FRAME_BYTES_MAX));
     for prefix in [*b"HTTP", [0x15, 3, 3, 0], [0xff; 4], [0; 4]] {
         assert!(matches!(frame_size(prefix), Err(WireError::FrameSize(_))));
     }
-    assert!(matches!(
-        decode_response::<FetchRequest>(Bytes::new(), 99),
-        Err(WireError::Version { .. })
-    ));
+    assert!(matches!(decode_response::<FetchRequest>(Bytes::new(), 99), Err(WireError::Version { .. })));
 }

@@ -8,22 +8,13 @@ use hopline_wire::{Scratch, batches};
 type Headers = Vec<(String, Vec<u8>)>;
 
 fn records(topic: &str) -> Vec<Headers> {
-    let samples =
-        std::env::var("HOPLINE_SAMPLES").expect("HOPLINE_SAMPLES names the folder of samples");
-    let log = std::fs::read(format!(
-        "{samples}/isotope/{topic}-0/00000000000000000000.log"
-    ))
-    .unwrap();
+    let samples = std::env::var("HOPLINE_SAMPLES").expect("HOPLINE_SAMPLES names the folder of samples");
+    let log = std::fs::read(format!("{samples}/isotope/{topic}-0/00000000000000000000.log")).unwrap();
     let mut records = Vec::new();
     for batch in batches(&log) {
         for record in batch.unwrap().records(&mut Scratch::default()).unwrap() {
             let headers = record.unwrap().headers();
-            let owned = headers.map(|(name, value)| {
-                (
-                    String::from_utf8(name.into()).unwrap(),
-                    value.unwrap().into(),
-                )
-            });
+            let owned = headers.map(|(name, value)| (String::from_utf8(name.into()).unwrap(), value.unwrap().into()));
             records.push(owned.collect());
         }
     }
@@ -31,10 +22,7 @@ fn records(topic: &str) -> Vec<Headers> {
 }
 
 fn trace_headers(record: &Headers) -> TraceHeaders<'_> {
-    record
-        .iter()
-        .map(|(name, value)| (name, Some(&value[..])))
-        .collect()
+    record.iter().map(|(name, value)| (name, Some(&value[..]))).collect()
 }
 
 fn stamp(record: &Headers) -> Stamp<'_> {
@@ -46,10 +34,7 @@ fn stamp(record: &Headers) -> Stamp<'_> {
 
 fn without_ext(mut written: Vec<Header>) -> Headers {
     assert_eq!(written.pop().unwrap().0, "x-isotope-ext");
-    written
-        .into_iter()
-        .map(|(name, value)| (name.to_owned(), value))
-        .collect()
+    written.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
 #[test]
@@ -60,25 +45,12 @@ fn samples_of_the_java_library_are_stamped_again_byte_for_byte() {
     for record in &placed {
         let java = stamp(record);
         let context = Context::start(java.trace, java.origin_ms.unwrap(), "intake", "orders");
-        assert_eq!(
-            &without_ext(context.stamp(&java.hops[0], NonZeroU64::MIN)),
-            record
-        );
+        assert_eq!(&without_ext(context.stamp(&java.hops[0], NonZeroU64::MIN)), record);
     }
     for record in &enriched {
         let java = stamp(record);
-        let input = placed
-            .iter()
-            .find(|input| stamp(input).trace == java.trace)
-            .unwrap();
-        assert_eq!(
-            &without_ext(
-                trace_headers(input)
-                    .context()
-                    .stamp(&java.hops[1], NonZeroU64::MIN)
-            ),
-            record
-        );
+        let input = placed.iter().find(|input| stamp(input).trace == java.trace).unwrap();
+        assert_eq!(&without_ext(trace_headers(input).context().stamp(&java.hops[1], NonZeroU64::MIN)), record);
     }
 }
 
@@ -87,22 +59,9 @@ fn samples_of_the_java_library_are_stamped_again_byte_for_byte() {
 fn samples_of_the_java_library_are_marked_again_byte_for_byte() {
     let mut ours = Vec::new();
     for (topic, service) in [("placed", "enrich"), ("enriched", "ship")] {
-        let position = Position {
-            topic: topic.into(),
-            partition: 0,
-            offset: 0,
-        };
-        let consume = Consume {
-            service,
-            position,
-            group: None,
-            fetched_only: false,
-        };
-        ours.extend(
-            records(topic)
-                .iter()
-                .map(|record| without_ext(trace_headers(record).marker(&consume).unwrap())),
-        );
+        let position = Position { topic: topic.into(), partition: 0, offset: 0 };
+        let consume = Consume { service, position, group: None, fetched_only: false };
+        ours.extend(records(topic).iter().map(|record| without_ext(trace_headers(record).marker(&consume).unwrap())));
     }
     let mut java = records("isotope_consume_edge_markers");
     assert_eq!(java.len(), 40);

@@ -16,49 +16,23 @@ struct Record(Vec<(&'static str, Option<Vec<u8>>)>);
 
 impl Record {
     fn of(headers: Vec<Header>) -> Record {
-        Record(
-            headers
-                .into_iter()
-                .map(|(name, value)| (name, Some(value)))
-                .collect(),
-        )
+        Record(headers.into_iter().map(|(name, value)| (name, Some(value))).collect())
     }
 
     fn sent(context: &Context, service: &str, topic: &str, time_ms: i64, hop_id: u64) -> Record {
-        let hop = Hop {
-            service: service.into(),
-            topic: topic.into(),
-            time_ms,
-        };
+        let hop = Hop { service: service.into(), topic: topic.into(), time_ms };
         Record::of(context.stamp(&hop, id(hop_id)))
     }
 
     /// The published test vector, with hop id 1.
     fn vector() -> Record {
-        let context = Context::start(
-            VECTOR_ID.parse().unwrap(),
-            VECTOR_MS,
-            "order-intake-service",
-            "order",
-        );
-        Record::sent(
-            &context,
-            "order-intake-service",
-            "orders.placed",
-            VECTOR_MS,
-            1,
-        )
+        let context = Context::start(VECTOR_ID.parse().unwrap(), VECTOR_MS, "order-intake-service", "order");
+        Record::sent(&context, "order-intake-service", "orders.placed", VECTOR_MS, 1)
     }
 
     /// The first record of the trace whose id repeats `byte`.
     fn origin(byte: u8) -> Record {
-        Record::sent(
-            &Context::start(TraceId([byte; 16]), 5, "intake", "orders"),
-            "intake",
-            "placed",
-            5,
-            byte.into(),
-        )
+        Record::sent(&Context::start(TraceId([byte; 16]), 5, "intake", "orders"), "intake", "placed", 5, byte.into())
     }
 
     fn json(json: &str) -> Record {
@@ -73,12 +47,7 @@ impl Record {
     /// The next hop by a Java service that forwards every header, so that the extension goes stale.
     fn then_java(&self, n: u64) -> Record {
         let mut next = self.then(n).without("x-isotope-ext");
-        next.0.extend(
-            self.0
-                .iter()
-                .filter(|(name, _)| *name == "x-isotope-ext")
-                .cloned(),
-        );
+        next.0.extend(self.0.iter().filter(|(name, _)| *name == "x-isotope-ext").cloned());
         next
     }
 
@@ -102,17 +71,11 @@ impl Record {
     }
 
     fn lines(&self) -> Vec<String> {
-        self.0
-            .iter()
-            .map(|(name, _)| format!("{name}: {}", self.text(name)))
-            .collect()
+        self.0.iter().map(|(name, _)| format!("{name}: {}", self.text(name))).collect()
     }
 
     fn headers(&self) -> TraceHeaders<'_> {
-        self.0
-            .iter()
-            .map(|(name, value)| (name, value.as_deref()))
-            .collect()
+        self.0.iter().map(|(name, value)| (name, value.as_deref())).collect()
     }
 
     fn context(&self) -> Context {
@@ -141,15 +104,6 @@ fn id(number: u64) -> NonZeroU64 {
 }
 
 fn consume<'a>(topic: &'a str, group: &'a str) -> Consume<'a> {
-    let position = Position {
-        topic: topic.into(),
-        partition: 2,
-        offset: 41,
-    };
-    Consume {
-        service: "ship",
-        position,
-        group: Some(group),
-        fetched_only: false,
-    }
+    let position = Position { topic: topic.into(), partition: 2, offset: 41 };
+    Consume { service: "ship", position, group: Some(group), fetched_only: false }
 }

@@ -6,12 +6,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 
 fn config(cases: u32) -> ProptestConfig {
-    ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
 }
 
 fn text_of(character: impl Strategy<Value = char>) -> impl Strategy<Value = String> {
@@ -19,9 +14,7 @@ fn text_of(character: impl Strategy<Value = char>) -> impl Strategy<Value = Stri
 }
 
 fn plain_name() -> impl Strategy<Value = String> {
-    text_of(select(
-        &['a', 'z', '.', '-', ' ', '}', ',', 'é', '\u{7f}'][..],
-    ))
+    text_of(select(&['a', 'z', '.', '-', ' ', '}', ',', 'é', '\u{7f}'][..]))
 }
 
 fn chain(trace: [u8; 16], hops: &[(String, String, i64)]) -> Record {
@@ -35,13 +28,8 @@ fn chain(trace: [u8; 16], hops: &[(String, String, i64)]) -> Record {
 }
 
 fn plain_record() -> impl Strategy<Value = Record> {
-    let time_ms =
-        (0..i64::pow(10, 18), 0..60u8).prop_map(|(time_ms, shift): (i64, u8)| time_ms >> shift);
-    (
-        any::<[u8; 16]>(),
-        vec((plain_name(), plain_name(), time_ms), 1..4),
-    )
-        .prop_map(|(trace, hops)| chain(trace, &hops))
+    let time_ms = (0..i64::pow(10, 18), 0..60u8).prop_map(|(time_ms, shift): (i64, u8)| time_ms >> shift);
+    (any::<[u8; 16]>(), vec((plain_name(), plain_name(), time_ms), 1..4)).prop_map(|(trace, hops)| chain(trace, &hops))
 }
 
 /// Where, how many bytes to cut, and what to put there.
@@ -129,9 +117,7 @@ fn every_byte_in_every_place_of_a_hex_number_is_judged_rightly() {
     for (place, byte) in (0..8).flat_map(|place| (0..=255).map(move |byte| (place, byte))) {
         let mut digits = *b"00000000";
         digits[place] = byte;
-        let expected = char::from(byte)
-            .to_digit(16)
-            .map(|digit| digit << (28 - 4 * place));
+        let expected = char::from(byte).to_digit(16).map(|digit| digit << (28 - 4 * place));
         assert_eq!(text::hex_u32(&digits), expected);
     }
 }
