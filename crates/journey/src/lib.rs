@@ -8,6 +8,7 @@
 
 mod analysis;
 mod driver;
+mod encoding;
 mod error;
 mod journey;
 mod judge;

@@ -11,6 +11,7 @@ use std::thread;
 use smallvec::SmallVec;
 
 use super::Analysis;
+use crate::encoding::{decode, encode};
 use crate::error::Error;
 use crate::judge::{Index, Judged, Lookups, Progress, Situation, Verdict};
 use crate::names::Name;
@@ -180,9 +181,7 @@ impl Analysis {
                     let correlation = fact.correlation.filter(|_| by_correlation).map(Id::of_correlation);
                     let sources = fact.sources.iter().map(|source| Id::of_position(*source));
                     for id in key.into_iter().chain(correlation).chain(sources) {
-                        writer.push(id.0, |bytes| {
-                            postcard::to_io(&Sighting::of(fact), bytes).map(drop).map_err(io::Error::other)
-                        })?;
+                        writer.push(id.0, |bytes| encode(&Sighting::of(fact), bytes))?;
                     }
                 }
                 Ok(())
@@ -205,7 +204,7 @@ impl Index for Sorted {
     fn correlated(&self, id: Id, limit: usize) -> io::Result<Vec<Sighting>> {
         let mut found = Vec::new();
         self.each(id.0..=id.0, |_, bytes| {
-            found.push(postcard::from_bytes(bytes).map_err(io::Error::other)?);
+            found.push(decode(bytes)?);
             io::Result::Ok(found.len() < limit)
         })?;
         Ok(found)

@@ -1,7 +1,5 @@
 //! All that the engine knows of one record.
 
-use std::io;
-
 use hopline_cluster::Outcome;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -122,15 +120,7 @@ pub enum StoredOutcome {
     Open { producer_id: i64 },
 }
 
-impl<'a> Fact<'a> {
-    pub fn encode(&self, bytes: &mut Vec<u8>) -> io::Result<()> {
-        postcard::to_io(self, bytes).map(drop).map_err(io::Error::other)
-    }
-
-    pub fn decode(bytes: &'a [u8]) -> io::Result<Fact<'a>> {
-        postcard::from_bytes(bytes).map_err(io::Error::other)
-    }
-
+impl Fact<'_> {
     pub fn is_committed(&self) -> bool {
         self.outcome == Outcome::Committed
     }

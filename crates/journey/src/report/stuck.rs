@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Row;
+use crate::encoding::{decode, encode};
 use crate::judge::{Backlog, Judged, Reason, Situation, Verdict};
 use crate::record::Keys;
 use crate::spill::{ALL_KEYS, Sorted, Space, Writer};
@@ -104,7 +105,7 @@ impl StuckRow {
         // Backlogs first, then the longest stuck, then by position.
         let age = self.stuck_for_ms.map_or(0, |ms| i64::MAX.abs_diff(ms));
         let key = u128::from(age) << 64 | u128::from((self.partition as u64) << 44 ^ self.offset as u64);
-        writer.push(key, |bytes| postcard::to_io(self, bytes).map(drop).map_err(io::Error::other))
+        writer.push(key, |bytes| encode(self, bytes))
     }
 
     fn cells(self) -> Row {
@@ -141,7 +142,7 @@ impl StuckRows {
     pub fn each<E: From<io::Error>>(&self, mut visit: impl FnMut(Row) -> Result<(), E>) -> Result<(), E> {
         // Rows share a key only when they share an age and an offset, so there is at most one a step.
         self.0.each_group(ALL_KEYS, usize::MAX, |group| {
-            let rows = group.entries().map(|bytes| postcard::from_bytes(bytes).map_err(io::Error::other));
+            let rows = group.entries().map(decode);
             let mut rows = rows.collect::<io::Result<Vec<StuckRow>>>()?;
             rows.sort();
             rows.into_iter().try_for_each(|row| visit(row.cells()))

@@ -11,6 +11,7 @@ pub use evidence::{Claim, Evidence, Output};
 pub use lineage::{Lineage, TooTangled};
 pub use sightings::{Sighting, Sightings};
 
+use crate::encoding::decode;
 use crate::names::Name;
 use crate::record::{Body, Fact, Hop, Id, Label, Marker, Role, Shown, Stamp};
 use crate::route::Steps;
@@ -30,7 +31,7 @@ impl<'a> Trace<'a> {
         let records = Vec::with_capacity(facts.len());
         let mut trace = Trace { id, records, markers: Vec::new(), related: Vec::new() };
         for bytes in facts {
-            let fact = Fact::decode(bytes)?;
+            let fact: Fact<'a> = decode(bytes)?;
             match (fact.role, &fact.body) {
                 (Role::Member, Body::Marker(_)) if fact.is_committed() => trace.markers.push(fact),
                 (Role::Member, Body::Marker(_)) => {}
