@@ -20,6 +20,10 @@ impl Name {
     pub const DEFAULT: Name = Name(2);
     pub const OVERFLOW: Name = Name(3);
 
+    pub fn numbered(number: u32) -> Name {
+        Name(number)
+    }
+
     pub fn number(self) -> u32 {
         self.0
     }

@@ -8,7 +8,7 @@ use hopline_cluster::{Groups, OpenTransaction, Outcome, Problem, Span, Visitor};
 use hopline_wire::Record;
 
 use super::{Analysis, Budget, Depth};
-use crate::encoding::encode;
+
 use crate::error::Error;
 use crate::judge::{Log, Partition, Situation, Transaction};
 use crate::names::{Name, Names};
@@ -207,7 +207,10 @@ impl Visitor for Intake {
         };
         let file = |id: Id, fact: &Fact<'_>| match fact.role {
             Role::Untraced if !self.keeps_untraced => Ok(()),
-            _ => self.writer.push(id.0, |bytes| encode(fact, bytes)),
+            _ => self.writer.push(id.0, |bytes| {
+                fact.encode(bytes);
+                Ok(())
+            }),
         };
         match self.extractor.extract(&incoming, file) {
             Ok(()) => ControlFlow::Continue(()),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use hopline_cluster::Outcome;
 use hopline_isotope::format::{self, Link, Reading, TraceHeaders, TraceId};
 use hopline_wire::Record;
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::fact::HopIds;
@@ -89,6 +90,10 @@ impl Extractor {
 
     fn stamp(&mut self, stamp: &format::Stamp<'_>, record: &Record<'_>) -> Stamp {
         let names = &mut self.names;
+        let mut hops = SmallVec::new();
+        for hop in &stamp.hops {
+            hops.push(Hop { time_ms: hop.time_ms, service: names.get(&hop.service), topic: names.get(&hop.topic) });
+        }
         let label = Label {
             origin_ms: stamp.origin_ms,
             origin_service: names.optional(stamp.origin_service.as_deref()),
@@ -100,15 +105,10 @@ impl Extractor {
         if stamp.links_omitted > 0 {
             self.census.omits_links.insert(label.service);
         }
-        let hop = |hop: &format::Hop<'_>| Hop {
-            time_ms: hop.time_ms,
-            service: names.get(&hop.service),
-            topic: names.get(&hop.topic),
-        };
         Stamp {
             label,
             hop_count_exact: stamp.hop_count_exact,
-            hops: stamp.hops.iter().map(hop).collect(),
+            hops,
             evicted: stamp.evicted,
             ids: stamp.ids.as_ref().map(|ids| HopIds {
                 index: ids.index,

@@ -6,16 +6,13 @@ use smallvec::SmallVec;
 
 use crate::names::Name;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Fact<'a> {
     pub role: Role,
     pub at: Position,
     pub timestamp: i64,
-    #[serde(with = "StoredOutcome")]
     pub outcome: Outcome,
-    #[serde(borrow, with = "serde_bytes")]
     pub key: Option<&'a [u8]>,
-    #[serde(borrow, with = "serde_bytes")]
     pub correlation: Option<&'a [u8]>,
     /// The records that this one says it is a dead letter or a retry of.
     pub sources: Vec<Position>,
@@ -23,7 +20,7 @@ pub struct Fact<'a> {
 }
 
 /// Why a fact is filed under an id. One record may be filed under several.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     /// It belongs to this trace.
     Member,
@@ -42,7 +39,7 @@ pub struct Position {
     pub offset: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Body {
     Bare,
     NotSampled,
@@ -51,7 +48,7 @@ pub enum Body {
 }
 
 /// The scalar headers, which describe one send. A marker repeats those of the record it stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Label {
     pub origin_ms: Option<i64>,
     pub origin_service: Name,
@@ -61,7 +58,7 @@ pub struct Label {
     pub hop_count: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Stamp {
     pub label: Label,
     /// False when the hop count has stopped at the length of a full list.
@@ -71,29 +68,27 @@ pub struct Stamp {
     pub evicted: bool,
     pub ids: Option<HopIds>,
     pub has_links: bool,
-    #[serde(with = "postcard::fixint::le")]
     pub value_hash: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Hop {
     pub time_ms: i64,
     pub service: Name,
     pub topic: Name,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct HopId(#[serde(with = "postcard::fixint::le")] pub u64);
-
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HopId(pub u64);
 /// The ids of `hops[index]`: an ancestor's, when a service forwarded them stale.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HopIds {
     pub index: usize,
     pub id: HopId,
     pub parent: Option<HopId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Marker {
     pub label: Label,
     pub consumer: Name,

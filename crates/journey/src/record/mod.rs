@@ -1,6 +1,7 @@
 //! From a Kafka record to the small fact that the engine keeps of it.
 
 mod census;
+mod codec;
 mod correlate;
 mod extract;
 mod fact;

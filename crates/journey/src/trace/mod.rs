@@ -11,7 +11,6 @@ pub use evidence::{Claim, Evidence, Output};
 pub use lineage::{Lineage, TooTangled};
 pub use sightings::{Sighting, Sightings};
 
-use crate::encoding::decode;
 use crate::names::Name;
 use crate::record::{Body, Fact, Hop, Id, Label, Marker, Role, Shown, Stamp};
 use crate::route::Steps;
@@ -31,7 +30,7 @@ impl<'a> Trace<'a> {
         let records = Vec::with_capacity(facts.len());
         let mut trace = Trace { id, records, markers: Vec::new(), related: Vec::new() };
         for bytes in facts {
-            let fact: Fact<'a> = decode(bytes)?;
+            let fact = Fact::decode(bytes)?;
             match (fact.role, &fact.body) {
                 (Role::Member, Body::Marker(_)) if fact.is_committed() => trace.markers.push(fact),
                 (Role::Member, Body::Marker(_)) => {}
@@ -40,7 +39,10 @@ impl<'a> Trace<'a> {
             }
         }
         for facts in [&mut trace.records, &mut trace.markers, &mut trace.related] {
-            facts.sort_unstable_by_key(Fact::order);
+            // Facts are large, so each is moved only once.
+            if !facts.is_sorted_by_key(Fact::order) {
+                facts.sort_by_cached_key(Fact::order);
+            }
         }
         Ok(trace)
     }
