@@ -6,6 +6,7 @@
 #[cfg(feature = "clients")]
 mod clients;
 mod cluster;
+mod http;
 mod java;
 mod kafka;
 mod load;
@@ -15,6 +16,7 @@ mod process;
 mod program;
 #[cfg(feature = "clients")]
 mod scope;
+mod serve;
 #[cfg(feature = "clients")]
 mod service;
 mod wait;
@@ -22,13 +24,16 @@ mod wait;
 #[cfg(feature = "clients")]
 pub use clients::{PATIENCE, send};
 pub use cluster::{Cluster, ClusterOptions};
+pub use http::{Http, Response};
 pub use java::{KAFKA_VERSION, java, kafka_jars, target_dir, workspace_dir};
 pub use kafka::{Kafka, now_ms, unique};
 pub use load::Load;
 pub use process::{Process, output, require};
 pub use program::{Answer, Hopline, Rows};
+pub use rustix::process::Signal;
 #[cfg(feature = "clients")]
 pub use scope::Scope;
+pub use serve::Serve;
 #[cfg(feature = "clients")]
 pub use service::{PIPELINE, Record, Service};
 pub use wait::wait_for;

@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 
 /// Leaves a watcher beside the program. Its input closes when the owner lets go or dies, even by SIGKILL,
 /// and it then ends the process group, which holds only the program, its children and the watcher.
@@ -44,9 +45,18 @@ impl Process {
         Ok(String::from_utf8_lossy(&std::fs::read(&self.log)?).into_owned())
     }
 
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
+    /// How it ended, once it has.
+    pub fn status(&mut self) -> Result<Option<ExitStatus>> {
+        Ok(self.child.try_wait()?)
+    }
+
     /// Fails, with the program's output, if it has ended.
     pub fn check_running(&mut self) -> Result<()> {
-        match self.child.try_wait()? {
+        match self.status()? {
             Some(status) => bail!("it ended with {status}:\n{}", self.log()?),
             None => Ok(()),
         }

@@ -13,7 +13,10 @@ const RUN_TIME_MAX: Duration = Duration::from_secs(120);
 #[derive(Clone)]
 pub struct Hopline {
     program: PathBuf,
+    /// The command that starts the program, if any.
+    launcher: Vec<String>,
     arguments: Vec<String>,
+    variables: Vec<String>,
     prefix: Option<String>,
 }
 
@@ -31,7 +34,13 @@ pub struct Rows(pub Vec<Value>);
 
 impl Hopline {
     pub fn new(program: &str) -> Hopline {
-        Hopline { program: program.into(), arguments: Vec::new(), prefix: None }
+        Hopline {
+            program: program.into(),
+            launcher: Vec::new(),
+            arguments: Vec::new(),
+            variables: Vec::new(),
+            prefix: None,
+        }
     }
 
     /// Puts `prefix` for each `@` in the arguments, and takes it out of the answers.
@@ -45,26 +54,49 @@ impl Hopline {
         next
     }
 
+    /// The program sees no variables but these.
+    pub fn with_variable(&self, name: &str, value: &str) -> Hopline {
+        let mut next = self.clone();
+        next.variables.push(format!("{name}={value}"));
+        next
+    }
+
+    /// Runs it after `script`, which may set limits, in the same process.
+    pub fn after_shell(&self, script: &str) -> Hopline {
+        let launcher = vec!["/bin/sh".to_owned(), "-c".to_owned(), format!(r#"{script}; exec "$0" "$@""#)];
+        Hopline { launcher, ..self.clone() }
+    }
+
+    pub(crate) fn with_default(&self, flag: &str, value: &str) -> Hopline {
+        if self.arguments.iter().any(|argument| argument == flag) { self.clone() } else { self.with(&[flag, value]) }
+    }
+
+    pub(crate) fn with_prefix(&self, text: &str) -> String {
+        text.replace('@', self.prefix.as_deref().unwrap_or("@"))
+    }
+
+    pub(crate) fn without_prefix(&self, text: &str) -> String {
+        self.prefix.as_ref().map_or_else(|| text.to_owned(), |prefix| text.replace(prefix, ""))
+    }
+
+    pub(crate) fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new("env");
+        command.arg("-i").args(&self.variables).args(&self.launcher).arg(&self.program);
+        for argument in arguments.iter().copied().chain(self.arguments.iter().map(String::as_str)) {
+            command.arg(self.with_prefix(argument));
+        }
+        // Shown only when the test fails.
+        eprintln!("{command:?}");
+        command
+    }
+
     /// # Panics
     /// If the program hangs, panics or dies by a signal.
     #[track_caller]
     pub fn run(&self, arguments: &[&str]) -> Answer {
-        let mut command = Command::new(&self.program);
-        for argument in arguments.iter().copied().chain(self.arguments.iter().map(String::as_str)) {
-            command.arg(argument.replace('@', self.prefix.as_deref().unwrap_or("@")));
-        }
-        // Shown only when the test fails.
-        eprintln!("{command:?}");
-        let answer = run_to_end(command.env_clear());
-        assert!(!answer.stderr.contains("panicked"), "{}", answer.stderr);
-        match &self.prefix {
-            Some(prefix) => Answer {
-                code: answer.code,
-                stdout: answer.stdout.replace(prefix, ""),
-                stderr: answer.stderr.replace(prefix, ""),
-            },
-            None => answer,
-        }
+        let Answer { code, stdout, stderr } = run_to_end(&mut self.command(arguments));
+        assert!(!stderr.contains("panicked"), "{stderr}");
+        Answer { code, stdout: self.without_prefix(&stdout), stderr: self.without_prefix(&stderr) }
     }
 
     /// Runs with `--format json`, and expects success.
@@ -117,11 +149,21 @@ impl Answer {
     }
 
     pub fn rows(&self) -> Rows {
-        Rows(self.stdout.lines().map(|line| serde_json::from_str(line).expect("a JSON object per line")).collect())
+        Rows::parse(&self.stdout)
     }
 }
 
 impl Rows {
+    pub(crate) fn parse(lines: &str) -> Rows {
+        Rows(lines.lines().map(|line| serde_json::from_str(line).expect("a JSON object per line")).collect())
+    }
+
+    /// The objects of a JSON array.
+    #[track_caller]
+    pub fn of(array: &Value) -> Rows {
+        Rows(array.as_array().unwrap_or_else(|| panic!("not an array: {array}")).clone())
+    }
+
     /// The rows whose `column` reads `text`.
     pub fn only(&self, column: &str, text: &str) -> Rows {
         Rows(self.0.iter().filter(|row| cell(row, column) == text).cloned().collect())
