@@ -7,6 +7,8 @@ use crate::Problem;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topic {
     pub name: String,
+    /// A topic that is deleted and made again gets a new one. None from files, and before Kafka 2.8.
+    pub id: Option<u128>,
     /// Whether Kafka itself marks it so.
     pub internal: bool,
     pub partitions: usize,

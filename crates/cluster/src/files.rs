@@ -47,7 +47,7 @@ impl Files {
         let topics = self.logs.chunk_by(|a, b| a.partition.topic == b.partition.topic);
         let topics = topics.map(|logs| {
             let name = logs[0].partition.topic.clone();
-            Topic { internal: INTERNAL_TOPICS.contains(&name.as_str()), partitions: logs.len(), name }
+            Topic { id: None, internal: INTERNAL_TOPICS.contains(&name.as_str()), partitions: logs.len(), name }
         });
         topics.collect()
     }

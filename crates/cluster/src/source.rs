@@ -20,6 +20,13 @@ impl Source {
         Files::open(log_dir).map(Self::Files)
     }
 
+    pub fn cluster_id(&self) -> Option<&str> {
+        match self {
+            Self::Brokers(brokers) => brokers.cluster_id(),
+            Self::Files(_) => None,
+        }
+    }
+
     /// Every topic that may be seen, by name.
     pub async fn topics(&self) -> Result<Vec<Topic>, Error> {
         match self {
@@ -38,11 +45,20 @@ impl Source {
 
     /// Fixes the offsets of `topics` from the time `since_ms` to their present end.
     pub async fn plan(&self, topics: &[String], since_ms: Option<i64>) -> Result<Plan, Error> {
+        self.make_plan(topics, since_ms, true).await
+    }
+
+    /// As [`Source::plan`], without asking the brokers for the sizes that a good estimate needs.
+    pub async fn plan_unsized(&self, topics: &[String], since_ms: Option<i64>) -> Result<Plan, Error> {
+        self.make_plan(topics, since_ms, false).await
+    }
+
+    async fn make_plan(&self, topics: &[String], since_ms: Option<i64>, sized: bool) -> Result<Plan, Error> {
         let mut topics = topics.to_vec();
         topics.sort();
         topics.dedup();
         match self {
-            Self::Brokers(brokers) => brokers.plan(&topics, since_ms).await,
+            Self::Brokers(brokers) => brokers.plan(&topics, since_ms, sized).await,
             Self::Files(files) => Ok(files.plan(&topics, since_ms).await),
         }
     }

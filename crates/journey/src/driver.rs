@@ -84,7 +84,7 @@ async fn is_busy(source: &Source, selection: &Selection, groups: &Groups) -> Res
     if !consuming.any(|group| group.has_members || group.kind == GroupKind::Simple) {
         return Ok(false);
     }
-    let recent = source.plan(&selection.read, Some(clock_ms() - millis(AT_REST))).await?;
+    let recent = source.plan_unsized(&selection.read, Some(clock_ms() - millis(AT_REST))).await?;
     Ok(recent.spans.iter().any(|span| span.first < span.end))
 }
 

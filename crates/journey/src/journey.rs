@@ -6,8 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::judge::{Judged, Reason, Situation, Standing, Verdict};
 use crate::record::{Fact, Id, Keys, Role};
+use crate::time::Period;
 use crate::trace::{Claim, Trace};
 
+/// A search shows this many journeys and as many untraced records, the newest ones.
+const FOUND_MAX: usize = 1000;
 /// A journey shows this many records, the newest ones, and counts the rest.
 const RECORDS_MAX: usize = 1000;
 
@@ -51,6 +54,48 @@ impl Search {
             }
             Search::Key(key) => trace.records.iter().any(|record| record.key == Some(key)),
         }
+    }
+}
+
+/// What a search found, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Found {
+    pub journeys: Vec<Journey>,
+    pub untraced: Vec<UntracedRecord>,
+    /// Older matches that are not shown.
+    pub omitted: usize,
+}
+
+impl Found {
+    pub(crate) fn add(
+        &mut self,
+        search: &Search,
+        judged: &Judged<'_, '_>,
+        situation: &Situation,
+        period: Period,
+        keys: Keys,
+    ) {
+        let trace = judged.trace;
+        if !search.finds(trace) || !trace.records.iter().any(|record| period.contains(record.timestamp)) {
+            return;
+        }
+        if trace.is_untraced() {
+            self.untraced.extend(trace.records.iter().map(|record| UntracedRecord::new(record, situation)));
+        } else {
+            self.journeys.push(Journey::new(judged, situation, keys));
+        }
+        if self.journeys.len().max(self.untraced.len()) > 2 * FOUND_MAX {
+            self.keep_newest();
+        }
+    }
+
+    pub(crate) fn keep_newest(&mut self) {
+        self.journeys.sort_by(|a, b| (a.origin_ts_ms, &a.trace_id).cmp(&(b.origin_ts_ms, &b.trace_id)));
+        self.untraced.sort_by(|a, b| {
+            (a.timestamp_ms, &a.topic, a.partition, a.offset).cmp(&(b.timestamp_ms, &b.topic, b.partition, b.offset))
+        });
+        self.omitted += self.journeys.drain(..self.journeys.len().saturating_sub(FOUND_MAX)).count();
+        self.omitted += self.untraced.drain(..self.untraced.len().saturating_sub(FOUND_MAX)).count();
     }
 }
 
@@ -136,7 +181,7 @@ impl UntracedRecord {
         let (topic, at) = (situation.names.text(record.at.topic), record.at);
         UntracedRecord {
             untraced: true,
-            groups: Standing::all(situation.groups.as_ref(), &topic, at.partition, at.offset),
+            groups: Standing::all(situation.groups.as_deref(), &topic, at.partition, at.offset),
             topic: topic.to_string(),
             partition: at.partition,
             offset: at.offset,
@@ -262,7 +307,7 @@ impl JourneyStep {
             next_topic: situation.names.optional(claim.step.next_label),
             state,
             reason,
-            detail: situation.explain(claim, record.at, verdict),
+            detail: situation.explain(claim, record, verdict),
             duration_ms: verdict.duration_ms(),
             waited_ms: claim.evidence.marker.or(claim.evidence.fetched).map(since_arrival),
             stuck_for_ms: reason.map(|_| since_arrival(situation.now_ms)),

@@ -4,14 +4,16 @@
 //! from which (`trace`). A verdict on each step of a route (`route`) is a pure function of that
 //! evidence, a few look-ups and the state of partitions and groups (`judge`). Reports and journeys
 //! are sums and views of those (`report`, `journey`). `analysis` runs all this once over a stretch of
-//! the log, and `driver` feeds it from Kafka or from files.
+//! the log, and `driver` feeds it from Kafka or from files. [`live`] runs it record by record, over a store.
 
 mod analysis;
 mod driver;
 mod encoding;
 mod error;
+mod intake;
 mod journey;
 mod judge;
+pub mod live;
 mod names;
 mod options;
 mod record;
@@ -24,14 +26,15 @@ mod time;
 mod topics;
 mod trace;
 
-pub use analysis::{Analysis, Budget, Check, Coverage, Depth, Found, Table};
+pub use analysis::{Analysis, Budget, Check, Coverage, Depth};
 pub use driver::{Planned, Request, clock_ms};
 pub use error::Error;
-pub use journey::{Journey, JourneyRecord, JourneyStep, RecordOutcome, StepState, UntracedRecord, Wanted};
+pub use intake::Intake;
+pub use journey::{Found, Journey, JourneyRecord, JourneyStep, RecordOutcome, StepState, UntracedRecord, Wanted};
 pub use judge::{Reason, Standing};
 pub use options::Options;
 pub use record::{Correlate, Counts, Keys};
-pub use report::{Report, Row};
+pub use report::{Report, Row, StuckRow, Table};
 pub use route::{Leg, Route, RouteError};
 pub use time::{Period, Window};
 pub use topics::Pattern;

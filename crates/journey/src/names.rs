@@ -83,6 +83,23 @@ impl Names {
         (name != Name::NONE).then(|| self.text(name).to_string())
     }
 
+    pub fn len(&self) -> usize {
+        self.table.read().unwrap_or_else(PoisonError::into_inner).texts.len()
+    }
+
+    /// The names that came after the first `count`.
+    pub fn since(&self, count: usize) -> Vec<(Name, Arc<str>)> {
+        let table = self.table.read().unwrap_or_else(PoisonError::into_inner);
+        (0..).map(Name).zip(&table.texts).skip(count).map(|(name, text)| (name, text.clone())).collect()
+    }
+
+    pub fn problem(&self) -> Option<String> {
+        let problem = || {
+            format!("headers hold over {NAMES_MAX} distinct names, and the rest are lumped together; narrow --topics")
+        };
+        (self.overflowed() > 0).then(problem)
+    }
+
     /// How many times a name was refused for lack of room.
     pub fn overflowed(&self) -> u64 {
         self.overflowed.load(Ordering::Relaxed)

@@ -45,11 +45,29 @@ pub struct Selection {
     /// How many other topics might have held a record.
     pub unread: usize,
     pub changelogs: Vec<String>,
+    /// Those read that are named as retry or dead-letter topics.
+    pub detours: Vec<String>,
+    /// Topics of the routes that do not exist.
+    pub missing: Vec<String>,
     pub notes: Vec<String>,
+    /// Mistakes that a lenient selection went on in spite of.
+    pub problems: Vec<String>,
 }
 
 impl Selection {
+    /// A misspelt topic would make every record before it look lost, so it stops the run.
     pub fn new(options: &Options, topics: &[Topic]) -> Result<Selection, Error> {
+        let (selection, mistakes) = Selection::with_mistakes(options, topics)?;
+        mistakes.into_iter().next().map_or(Ok(selection), Err)
+    }
+
+    /// For following a cluster, where a topic that is not there may be yet to come.
+    pub fn lenient(options: &Options, topics: &[Topic]) -> Result<Selection, Error> {
+        let (selection, mistakes) = Selection::with_mistakes(options, topics)?;
+        Ok(Selection { problems: mistakes.iter().map(Error::to_string).collect(), ..selection })
+    }
+
+    fn with_mistakes(options: &Options, topics: &[Topic]) -> Result<(Selection, Vec<Error>), Error> {
         let named: BTreeSet<&str> =
             options.routes.iter().flat_map(|route| route.topics().chain(route.dead_letters())).collect();
         let wanted = |topic: &str| match &options.topics {
@@ -73,21 +91,24 @@ impl Selection {
             }
         }
         selection.read.sort();
-        selection.check(options, topics, &named)?;
-        Ok(selection)
+        selection.detours =
+            selection.read.iter().filter(|topic| is_retry(topic) || is_dead_letter(topic)).cloned().collect();
+        let mistakes = selection.check(options, topics, &named);
+        Ok((selection, mistakes))
     }
 
-    /// A misspelt topic would make every record before it look lost, so it stops the run.
-    fn check(&mut self, options: &Options, topics: &[Topic], named: &BTreeSet<&str>) -> Result<(), Error> {
+    fn check(&mut self, options: &Options, topics: &[Topic], named: &BTreeSet<&str>) -> Vec<Error> {
+        let mut mistakes = Vec::new();
         let existing = || topics.iter().filter(|topic| !is_internal(topic)).map(|topic| topic.name.as_str());
         let unknown = |topic: &str, like: Option<&str>| Error::UnknownTopic {
             topic: topic.to_owned(),
             suggestion: like.map(str::to_owned),
         };
         let configured = options.correlate_by_topic.keys().map(String::as_str);
-        for topic in options.routes.iter().flat_map(|route| route.topics()).chain(configured) {
+        for topic in options.routes.iter().flat_map(|route| route.topics()).chain(configured).collect::<BTreeSet<_>>() {
             if !existing().any(|name| name == topic) {
-                return Err(unknown(topic, closest(topic, existing())));
+                mistakes.push(unknown(topic, closest(topic, existing())));
+                self.missing.push(topic.to_owned());
             }
         }
         // A dead-letter topic often comes into being with its first record.
@@ -96,7 +117,9 @@ impl Selection {
             let spare =
                 existing().filter(|name| !named.contains(name) && strsim::damerau_levenshtein(name, topic) <= 2);
             if let Some(like) = closest(topic, spare) {
-                return Err(unknown(topic, Some(like)));
+                mistakes.push(unknown(topic, Some(like)));
+                self.missing.push(topic.to_owned());
+                continue;
             }
             self.notes
                 .push(format!("dead-letter topic {topic} does not exist, so nothing counts as dead-lettered there"));
@@ -105,7 +128,7 @@ impl Selection {
             options.topics.as_ref().filter(|pattern| !existing().any(|name| pattern.whole.is_match(name)))
         {
             let typed = &pattern.typed;
-            return Err(Error::NoTopicMatches {
+            mistakes.push(Error::NoTopicMatches {
                 pattern: typed.to_owned(),
                 suggestion: closest(typed, existing()).map(str::to_owned),
             });
@@ -113,7 +136,7 @@ impl Selection {
         if self.read.binary_search(&options.marker_topic).is_err() {
             self.notes.push(format!("no marker topic {}, so no consume markers", options.marker_topic));
         }
-        Ok(())
+        mistakes
     }
 
     /// The changelog topic that shows `group` to be a Kafka Streams application with state.

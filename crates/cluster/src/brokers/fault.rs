@@ -46,6 +46,8 @@ pub enum Fault {
     Controller(Address),
     #[error("{0} knows of no broker yet; try again once the cluster has started")]
     Starting(Address),
+    #[error("the brokers at these addresses now belong to another cluster; start hopline again")]
+    OtherCluster,
     #[error("the connection to {0} failed: {1}")]
     Io(Address, String),
     #[error("{0} is too old or too new: it offers no version of {1} that hopline speaks")]
@@ -87,7 +89,7 @@ impl Fault {
             Self::Kafka(UnknownTopicOrPartition | LeaderNotAvailable) => PROPAGATION_TIME,
             Self::NoCoordinator => PROPAGATION_TIME,
             Self::Kafka(error) if !error.is_retriable() => Duration::ZERO,
-            Self::Unsupported(..) | Self::Wire(..) | Self::Down(..) => Duration::ZERO,
+            Self::Unsupported(..) | Self::Wire(..) | Self::Down(..) | Self::OtherCluster => Duration::ZERO,
             _ => FAILOVER_TIME,
         }
     }

@@ -124,6 +124,7 @@ impl Brokers {
         let topics = answer.topics.iter().filter_map(|topic| {
             Some(Topic {
                 name: topic.name.as_ref()?.to_string(),
+                id: Some(topic.topic_id.as_u128()).filter(|id| *id != 0),
                 internal: topic.is_internal,
                 partitions: topic.partitions.len(),
             })
@@ -162,6 +163,7 @@ impl Brokers {
             match self.call(node, &request).await {
                 // A broker that is starting knows of none, and that must not empty the view.
                 Ok(answer) if answer.brokers.is_empty() => {}
+                Ok(answer) if answer.cluster_id.as_deref() != self.cluster_id() => last = Fault::OtherCluster,
                 Ok(answer) => {
                     self.informant.store(node, Ordering::Relaxed);
                     self.view().update(&answer);

@@ -34,6 +34,7 @@ pub struct Brokers {
     view: Mutex<View>,
     /// The node to ask first for metadata. Staying with one keeps the view from going back in time.
     informant: AtomicI32,
+    cluster_id: Option<String>,
 }
 
 impl Brokers {
@@ -51,7 +52,12 @@ impl Brokers {
         });
         let reached = first_success(attempts).await;
         let informant = reached.map_err(|faults| Error::Advertised { bootstrap: address.to_string(), faults })?;
-        Ok(Self { view: Mutex::new(view), informant: informant.into() })
+        let cluster_id = metadata.cluster_id.as_ref().map(ToString::to_string);
+        Ok(Self { view: Mutex::new(view), informant: informant.into(), cluster_id })
+    }
+
+    pub fn cluster_id(&self) -> Option<&str> {
+        self.cluster_id.as_deref()
     }
 
     fn view(&self) -> MutexGuard<'_, View> {

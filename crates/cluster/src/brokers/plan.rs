@@ -40,7 +40,7 @@ pub enum Position {
 }
 
 impl Brokers {
-    pub(crate) async fn plan(&self, topics: &[String], since: Option<i64>) -> Result<Plan, Error> {
+    pub(crate) async fn plan(&self, topics: &[String], since: Option<i64>, sized: bool) -> Result<Plan, Error> {
         let mut problems = Problems::default();
         let mut partitions = self.partitions(topics, &mut problems).await?;
 
@@ -62,7 +62,7 @@ impl Brokers {
             Some(time) => self.list_offsets(&partitions, Position::Time(time)).await,
             None => Answers::new(),
         };
-        let sizes = self.ask_leaders_once(&partitions, sizes_request, sizes).await;
+        let sizes = self.ask_leaders_once(if sized { &partitions } else { &[] }, sizes_request, sizes).await;
 
         let mut plan = Plan::default();
         for p in &partitions {
@@ -78,9 +78,9 @@ impl Brokers {
                 }
             };
             let span = Span::new((&p.topic, p.index), log_start..end, first, stable);
-            plan.estimated_bytes = plan.estimated_bytes.saturating_add(match sizes[p] {
-                Ok(bytes) => span.share_of(bytes),
-                Err(_) => span.end.abs_diff(span.start).saturating_mul(BYTES_PER_OFFSET),
+            plan.estimated_bytes = plan.estimated_bytes.saturating_add(match sizes.get(p) {
+                Some(Ok(bytes)) => span.share_of(*bytes),
+                _ => span.end.abs_diff(span.start).saturating_mul(BYTES_PER_OFFSET),
             });
             plan.spans.push(span);
         }

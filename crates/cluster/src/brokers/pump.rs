@@ -271,6 +271,8 @@ impl<'a, S: FnMut(Arrival)> Pump<'a, S> {
     }
 
     fn abandon(&mut self, mut reading: Reading, fault: Fault) {
+        // A span that failed in an earlier pass is given up from its start in each later one.
+        self.feed.give_up(reading.span, reading.cursor.position());
         let rest = reading.cursor.abandon(&fault);
         self.emit(reading.span, rest);
         self.failed.insert(reading.span, fault);

@@ -26,6 +26,7 @@ pub struct Shared {
     pub progress: Arc<Progress>,
     pub stopped: AtomicBool,
     pub problems: Mutex<Problems>,
+    pub unread: Mutex<Vec<(usize, i64)>>,
 }
 
 impl Shared {
@@ -88,6 +89,11 @@ impl Feed {
 
     pub fn report(&self, span: usize, message: &str) {
         self.shared.report(span, message);
+    }
+
+    /// Says that nothing of `span` from `offset` on will be visited.
+    pub fn give_up(&self, span: usize, offset: i64) {
+        lock(&self.shared.unread).push((span, offset));
     }
 
     /// How much each of `readers` should ask for, to have one read under way and one being visited.

@@ -35,6 +35,9 @@ pub trait Visitor: Send {
     /// Offsets of the current piece that hold nothing any more (compaction, retention during the
     /// read) or could not be read; in offset order with [`Self::record`]. Markers are not lost.
     fn lost(&mut self, offsets: Range<i64>);
+
+    /// A transaction's marker in the current piece. `committed` is none when compaction has emptied it.
+    fn marker(&mut self, _offset: i64, _producer_id: i64, _committed: Option<bool>) {}
 }
 
 #[derive(Clone, Debug)]
@@ -79,5 +82,7 @@ pub struct Scan<V> {
     pub visitors: Vec<V>,
     /// By span, then first offset.
     pub open: Vec<OpenTransaction>,
+    /// Spans that were given up on, each with an offset from which a later scan may fare better.
+    pub unread: Vec<(usize, i64)>,
     pub problems: Vec<Problem>,
 }

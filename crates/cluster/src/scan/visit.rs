@@ -2,7 +2,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use hopline_wire::{Batch, BatchError, Scratch};
+use hopline_wire::{Batch, BatchError, Marker, Scratch};
 
 use super::Visitor;
 use super::cursor::damage_at;
@@ -49,7 +49,10 @@ impl<V: Visitor> Walk<'_, V> {
     ) -> Result<ControlFlow<()>, BatchError> {
         batch.verify()?;
         if batch.is_control() {
-            self.claim(batch.base_offset()..batch.last_offset() + 1);
+            if self.claim(batch.base_offset()..batch.last_offset() + 1) {
+                let committed = batch.marker()?.map(|marker| marker == Marker::Commit);
+                self.visitor.marker(batch.base_offset(), batch.producer_id(), committed);
+            }
         } else if let Some(outcome) = outcome {
             for record in batch.records(scratch)? {
                 let record = record?;

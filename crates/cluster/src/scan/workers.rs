@@ -23,6 +23,7 @@ impl<V: Visitor + 'static> Workers<V> {
             progress: options.progress.clone(),
             stopped: AtomicBool::new(false),
             problems: Mutex::default(),
+            unread: Mutex::default(),
         });
         let (sender, jobs) = mpsc::channel();
         let jobs = Arc::new(Mutex::new(jobs));
@@ -42,7 +43,7 @@ impl<V: Visitor + 'static> Workers<V> {
             visitors.push(joined(thread).await);
         }
         let problems = std::mem::take(&mut *lock(&self.shared.problems)).finish();
-        Scan { visitors, open, problems }
+        Scan { visitors, open, unread: std::mem::take(&mut *lock(&self.shared.unread)), problems }
     }
 }
 

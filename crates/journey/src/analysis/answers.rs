@@ -1,60 +1,12 @@
 //! The questions that an [`Analysis`] answers.
 
-use std::io;
-
 use super::{Analysis, Depth};
 use crate::error::Error;
-use crate::journey::{Journey, Search, UntracedRecord, Wanted};
+use crate::journey::{Found, Search, Wanted};
 use crate::judge::{Judged, Verdict};
-use crate::report::{Report, Row, StuckRow, StuckRows, Tally};
+use crate::report::{Report, StuckRow, Table, Tally};
 use crate::spill::Writer;
 use crate::time::{Period, Window};
-
-/// A search shows this many journeys and as many untraced records, the newest ones.
-const FOUND_MAX: usize = 1000;
-
-/// A report's rows.
-pub struct Table<'a> {
-    analysis: &'a Analysis,
-    rows: Rows,
-}
-
-enum Rows {
-    Windowed(Tally),
-    Stuck(StuckRows),
-}
-
-impl Table<'_> {
-    pub fn each<E: From<io::Error>>(&self, visit: impl FnMut(Row) -> Result<(), E>) -> Result<(), E> {
-        let situation = &self.analysis.situation;
-        match &self.rows {
-            Rows::Windowed(tally) => {
-                tally.rows(&situation.names, |topic| situation.steps.place(topic).depth).try_for_each(visit)
-            }
-            Rows::Stuck(rows) => rows.each(visit),
-        }
-    }
-}
-
-/// What a search found, oldest first.
-#[derive(Debug, Default)]
-pub struct Found {
-    pub journeys: Vec<Journey>,
-    pub untraced: Vec<UntracedRecord>,
-    /// Older matches that are not shown.
-    pub omitted: usize,
-}
-
-impl Found {
-    fn keep_newest(&mut self) {
-        self.journeys.sort_by(|a, b| (a.origin_ts_ms, &a.trace_id).cmp(&(b.origin_ts_ms, &b.trace_id)));
-        self.untraced.sort_by(|a, b| {
-            (a.timestamp_ms, &a.topic, a.partition, a.offset).cmp(&(b.timestamp_ms, &b.topic, b.partition, b.offset))
-        });
-        self.omitted += self.journeys.drain(..self.journeys.len().saturating_sub(FOUND_MAX)).count();
-        self.omitted += self.untraced.drain(..self.untraced.len().saturating_sub(FOUND_MAX)).count();
-    }
-}
 
 /// Whether all is well.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -94,30 +46,26 @@ impl Report {
 impl Analysis {
     pub fn report(&mut self, report: Report, window: Window) -> Result<Table<'_>, Error> {
         debug_assert!(self.depth >= report.depth());
-        let rows = match report {
-            Report::StuckTrace => Rows::Stuck(self.stuck_rows()?),
-            _ => Rows::Windowed(self.tally(report, window)?),
-        };
-        Ok(Table { analysis: self, rows })
+        if report == Report::StuckTrace {
+            let rows = self.stuck_rows()?;
+            return Ok(Table::stuck(&self.situation, &self.space, rows)?);
+        }
+        let tally = self.tally(report, window)?;
+        Ok(Table::windowed(&self.situation, tally))
     }
 
     fn tally(&mut self, report: Report, window: Window) -> Result<Tally, Error> {
         let bytes_max = self.budget.tally_bytes_max();
-        let check = |tally: &Tally| {
-            if tally.bytes_held() > bytes_max { Err(Error::TooManyRows(tally.rows_held())) } else { Ok(()) }
-        };
         let parts = self.per_thread(|| Tally::new(report, window, self.period));
         let parts = if report == Report::Delivery {
             self.judge(parts, |tally, judged, situation| {
                 tally.add_delivery(judged, situation);
-                check(tally)
+                tally.check(bytes_max)
             })?
         } else {
             self.fold(&self.facts, parts, |tally, trace, _| {
-                if !trace.is_untraced() {
-                    tally.add_flow(trace, &self.situation);
-                }
-                check(tally)
+                tally.add_flow(trace, &self.situation);
+                tally.check(bytes_max)
             })?
         };
         let mut tally = Tally::new(report, window, self.period);
@@ -125,21 +73,16 @@ impl Analysis {
         Ok(tally)
     }
 
-    fn stuck_rows(&mut self) -> Result<StuckRows, Error> {
+    fn stuck_rows(&mut self) -> Result<Vec<Writer>, Error> {
         let (period, keys) = (self.period, self.options.keys);
         let states = self.per_thread(|| (Writer::new(&self.space), Check::default()));
         let parts = self.judge(states, |(writer, check), judged, situation| {
             check.add(judged, period);
             Ok(StuckRow::of_trace(judged, situation, period, keys).iter().try_for_each(|row| row.write_to(writer))?)
         })?;
-        let (mut writers, checks): (Vec<Writer>, Vec<Check>) = parts.into_iter().unzip();
+        let (writers, checks): (Vec<Writer>, Vec<Check>) = parts.into_iter().unzip();
         self.keep_check(&checks);
-        let mut backlogs = Writer::new(&self.space);
-        for backlog in self.situation.backlogs() {
-            StuckRow::of_backlog(backlog, &self.situation).write_to(&mut backlogs)?;
-        }
-        writers.push(backlogs);
-        Ok(StuckRows::new(&self.space, writers)?)
+        Ok(writers)
     }
 
     pub fn check(&mut self) -> Result<Check, Error> {
@@ -167,18 +110,7 @@ impl Analysis {
         let (period, keys) = (self.period, self.options.keys);
         let search = Search::new(wanted, keys);
         let parts = self.judge(self.per_thread(Found::default), |found, judged, situation| {
-            let trace = judged.trace;
-            if !search.finds(trace) || !trace.records.iter().any(|record| period.contains(record.timestamp)) {
-                return Ok(());
-            }
-            if trace.is_untraced() {
-                found.untraced.extend(trace.records.iter().map(|record| UntracedRecord::new(record, situation)));
-            } else {
-                found.journeys.push(Journey::new(judged, situation, keys));
-            }
-            if found.journeys.len().max(found.untraced.len()) > 2 * FOUND_MAX {
-                found.keep_newest();
-            }
+            found.add(&search, judged, situation, period, keys);
             Ok(())
         })?;
         let mut found = Found::default();

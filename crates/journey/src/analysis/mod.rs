@@ -1,17 +1,19 @@
 //! The engine run once over a fixed stretch of the log: file every fact, then group and judge.
 
 mod answers;
-mod intake;
+mod gathering;
 mod passes;
 
 use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use answers::{Check, Found, Table};
-pub use intake::{Gathering, Layout};
+pub use answers::Check;
+pub use gathering::{Gathering, Layout};
 
 use crate::judge::{Situation, readers};
-use crate::names::NAMES_MAX;
+
 use crate::options::Options;
 use crate::record::{Counts, Id};
 use crate::route::Route;
@@ -63,14 +65,14 @@ pub struct Analysis {
 }
 
 /// What an answer rests on.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Coverage {
     pub topics: Vec<String>,
     pub period: Period,
     pub now_ms: i64,
     pub counts: Counts,
     /// The routes used, when they are suggested ones and not the user's.
-    pub suggested_routes: Option<Vec<Route>>,
+    pub suggested_routes: Option<Vec<String>>,
     pub spilled_bytes: u64,
     pub notes: Vec<String>,
     /// What could not be read. With any of these, the answer is incomplete.
@@ -85,7 +87,7 @@ impl Analysis {
 
     /// The groups that have committed an offset on `topic`.
     pub fn readers(&self, topic: &str) -> Vec<String> {
-        readers(self.situation.groups.as_ref(), topic)
+        readers(self.situation.groups.as_deref(), topic)
     }
 
     /// Complete once a question has been answered.
@@ -106,18 +108,14 @@ impl Analysis {
                 self.budget.trace_facts_max()
             ));
         }
-        if self.situation.names.overflowed() > 0 {
-            problems.push(format!(
-                "headers hold over {NAMES_MAX} distinct names, and the rest are lumped together; narrow --topics"
-            ));
-        }
+        problems.extend(self.situation.names.problem());
         Coverage {
             topics: log.selection.read.clone(),
             period: self.period,
             now_ms: self.situation.now_ms,
             counts: log.census.counts.clone(),
             suggested_routes: (self.options.routes.is_empty() && self.depth >= Depth::Readers)
-                .then(|| self.routes.clone()),
+                .then(|| self.routes.iter().map(Route::to_string).collect()),
             spilled_bytes: self.space.spilled_bytes(),
             notes,
             problems,

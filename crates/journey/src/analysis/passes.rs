@@ -71,7 +71,7 @@ impl Analysis {
         }
         let names = &self.situation.names;
         let parts = self.fold(&self.facts, self.per_thread(Observed::default), |observed, trace, _| {
-            observed.add(trace, names);
+            observed.add(trace, names, 1);
             Ok(())
         })?;
         let mut observed = Observed::default();
@@ -114,8 +114,7 @@ impl Analysis {
         let states = self.fold(&waiting, states, |(state, lookups), trace, _| {
             let lineage = &Lineage::new(trace);
             let Some(mut claims) = self.claims(trace, lineage) else { return Ok(()) };
-            let judge = |claim: &mut Claim<'_>| self.situation.judge(claim, &trace.records[claim.record], lookups);
-            let verdicts = claims.iter_mut().map(judge).collect::<io::Result<SmallVec<[Verdict; 4]>>>()?;
+            let verdicts = self.situation.verdicts(trace, &mut claims, lookups)?;
             visit(state, &Judged { trace, lineage, claims: &claims, verdicts: &verdicts }, &self.situation)
         })?;
         Ok(states.into_iter().map(|(state, _)| state).collect())
@@ -152,9 +151,6 @@ impl Analysis {
     }
 
     fn claims(&self, trace: &Trace<'_>, lineage: &Lineage<'_, '_>) -> Option<Vec<Claim<'_>>> {
-        if trace.is_untraced() {
-            return Some(Vec::new());
-        }
         let claims = trace.claims(lineage, &self.situation.steps, self.situation.skew_ms);
         claims.map_err(|TooTangled| self.skip(trace.id)).ok()
     }

@@ -2,14 +2,14 @@
 
 use super::{Cause, Doubt, Proof, Situation, Verdict};
 use crate::names::closest;
-use crate::record::Position;
+use crate::record::{Fact, Position};
 use crate::trace::Claim;
 
 /// A sentence names this many groups, and counts the rest.
 const GROUPS_NAMED_MAX: usize = 5;
 
 impl Situation {
-    pub fn explain(&self, claim: &Claim<'_>, at: Position, verdict: Verdict) -> String {
+    pub fn explain(&self, claim: &Claim<'_>, record: &Fact<'_>, verdict: Verdict) -> String {
         let next = self.names.text(claim.step.next_label);
         match verdict {
             Verdict::Done { proof: Proof::Output, .. } => format!("its output is on {next}"),
@@ -30,8 +30,11 @@ impl Situation {
             Verdict::Unproven(Doubt::LinksOmitted) => {
                 format!("{}, and some outputs on {next} have more inputs than a header can link", self.reading(claim))
             }
+            Verdict::Pending if self.now_ms.saturating_sub(record.arrival()) > claim.terms.deadline_ms => {
+                "it was read or committed only just now, so its output may still come".to_owned()
+            }
             Verdict::Pending => "within its deadline".to_owned(),
-            Verdict::Stuck(cause) => self.explain_cause(claim, at, cause),
+            Verdict::Stuck(cause) => self.explain_cause(claim, record.at, cause),
         }
     }
 

@@ -87,7 +87,7 @@ fn known(group: &Group, topic: &str) -> KnownGroup {
     }
 }
 
-fn offsets_on(group: &Group, topic: &str) -> impl Iterator<Item = (i32, i64)> {
+pub fn offsets_on(group: &Group, topic: &str) -> impl Iterator<Item = (i32, i64)> {
     let range = (topic.to_owned(), i32::MIN)..=(topic.to_owned(), i32::MAX);
     group.offsets.range(range).map(|((_, partition), offset)| (*partition, *offset))
 }

@@ -13,7 +13,7 @@ mod situation;
 mod verdict;
 
 pub use backlog::Backlog;
-pub use groups::{GroupView, Standing, readers};
+pub use groups::{GroupView, Standing, offsets_on, readers};
 pub use lookups::{Index, Lookups};
 pub use progress::Progress;
 pub use situation::{Log, Partition, Situation, Transaction};

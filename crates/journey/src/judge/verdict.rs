@@ -2,13 +2,15 @@
 
 use std::io;
 
+use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::situation::Setting;
 use super::{GroupView, Lookups, Situation};
 use crate::names::Name;
 use crate::record::{Fact, Position};
-use crate::trace::Claim;
+use crate::trace::{Claim, Trace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -18,7 +20,7 @@ pub enum Verdict {
     },
     /// The evidence cannot exist, so the step is neither done nor stuck.
     Unproven(Doubt),
-    /// Within its deadline.
+    /// Within its deadline, or its evidence may be still to come.
     Pending,
     Stuck(Cause),
 }
@@ -88,6 +90,14 @@ impl std::fmt::Display for Reason {
     }
 }
 
+impl std::str::FromStr for Reason {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Reason, Self::Err> {
+        Reason::deserialize(text.into_deserializer())
+    }
+}
+
 impl Cause {
     pub fn reason(self) -> Reason {
         match self {
@@ -120,8 +130,25 @@ impl Situation {
         }
     }
 
-    /// The verdict, after adding to the claim what look-ups find.
-    pub fn judge(&self, claim: &mut Claim<'_>, record: &Fact<'_>, lookups: &mut Lookups<'_>) -> io::Result<Verdict> {
+    /// The verdicts, after adding to the claims what look-ups find.
+    pub fn verdicts(
+        &self,
+        trace: &Trace<'_>,
+        claims: &mut [Claim<'_>],
+        lookups: &mut Lookups<'_>,
+    ) -> io::Result<SmallVec<[Verdict; 4]>> {
+        claims.iter_mut().map(|claim| self.judge(claim, &trace.records[claim.record], lookups)).collect()
+    }
+
+    /// The next time at which the clock alone may change an unfinished step's verdict.
+    pub fn next_change(&self, claim: &Claim<'_>, record: &Fact<'_>) -> Option<i64> {
+        let overdue_at = |since: i64| since.saturating_add(claim.terms.deadline_ms).saturating_add(1);
+        let next_look = Case::new(self, claim, record).is_too_new().then(|| self.now_ms.saturating_add(1));
+        let by_arrival = Some(overdue_at(record.arrival())).max(next_look);
+        by_arrival.into_iter().chain(claim.evidence.marker.map(overdue_at)).filter(|time| *time > self.now_ms).min()
+    }
+
+    fn judge(&self, claim: &mut Claim<'_>, record: &Fact<'_>, lookups: &mut Lookups<'_>) -> io::Result<Verdict> {
         lookups.correlate(claim, record, self)?;
         lookups.trace_detours(claim, record, self)?;
         let case = Case::new(self, claim, record);
@@ -158,7 +185,7 @@ impl<'c> Case<'c> {
         let evidence = &self.claim.evidence;
         let by_dead_letter = || evidence.dead_letter.map(|at| Verdict::Stuck(Cause::DeadLettered(at)));
         let by_reading = || if self.claim.step.is_last() { self.by_last_read() } else { self.by_silence() };
-        let by_youth = || (!self.is_overdue(self.record.arrival())).then_some(Verdict::Pending);
+        let by_youth = || (!self.is_overdue(self.record.arrival()) || self.is_undecided()).then_some(Verdict::Pending);
         self.by_output().or_else(by_dead_letter).or_else(by_reading).or_else(by_youth)
     }
 
@@ -266,10 +293,36 @@ impl<'c> Case<'c> {
 
     fn was_read(&self) -> bool {
         match &self.setting.group {
-            GroupView::Known(group) => group.is_past(self.record.at.partition, self.record.at.offset),
-            GroupView::None => self.has_old_marker(),
+            GroupView::Known(_) => self.is_committed_past() && self.is_trusted(),
+            GroupView::None => self.has_old_marker() && !self.is_too_new(),
             GroupView::Unreadable => false,
         }
+    }
+
+    /// While the cluster is followed: the topics have not yet been read far enough to say that an answer is missing.
+    fn is_undecided(&self) -> bool {
+        self.is_too_new() || (self.is_committed_past() && !self.is_trusted() && self.claim.evidence.open.is_none())
+    }
+
+    fn is_too_new(&self) -> bool {
+        let at = self.record.at;
+        self.situation
+            .log
+            .partitions
+            .get(&(at.topic, at.partition))
+            .is_some_and(|partition| at.offset >= partition.judged_to)
+    }
+
+    fn is_committed_past(&self) -> bool {
+        self.setting.group.known().is_some_and(|group| group.is_past(self.record.at.partition, self.record.at.offset))
+    }
+
+    fn is_trusted(&self) -> bool {
+        let at = self.record.at;
+        self.setting
+            .trusted
+            .as_ref()
+            .is_none_or(|trusted| trusted.get(&at.partition).is_some_and(|offset| *offset > at.offset))
     }
 
     fn has_old_marker(&self) -> bool {

@@ -1,16 +1,17 @@
 //! What is known of the records as a whole, gathered in any order and merged.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 use hopline_cluster::Outcome;
 use hopline_isotope::format::Faults;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Body, Break, Fact, key};
 use crate::names::{NAMES_MAX, Name};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Census {
     pub counts: Counts,
     /// Topics with a committed record that is bare or starts a trace.
@@ -31,12 +32,12 @@ pub struct Census {
 }
 
 /// Records by kind. All but the first three fields count only those in the reported period.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     pub read: u64,
     pub newest_ms: Option<i64>,
     /// Records with a bad header, by the kind of fault.
-    pub bad_headers: BTreeMap<&'static str, u64>,
+    pub bad_headers: BTreeMap<Cow<'static, str>, u64>,
     pub by_header: u64,
     pub unstamped_copies: u64,
     pub correlated: u64,
@@ -57,7 +58,7 @@ impl Counts {
         self.read += other.read;
         self.newest_ms = self.newest_ms.max(other.newest_ms);
         for (kind, count) in &other.bad_headers {
-            *self.bad_headers.entry(kind).or_default() += count;
+            *self.bad_headers.entry(kind.clone()).or_default() += count;
         }
         self.by_header += other.by_header;
         self.unstamped_copies += other.unstamped_copies;
@@ -77,9 +78,26 @@ impl Census {
     }
 
     pub(super) fn count(&mut self, fact: &Fact<'_>, faults: Faults, reported: bool) {
+        let counts = &mut self.counts;
+        counts.read += 1;
+        counts.newest_ms = counts.newest_ms.max(Some(fact.timestamp));
+        if !faults.is_empty() {
+            faults.iter().for_each(|fault| *counts.bad_headers.entry(fault.name().into()).or_default() += 1);
+        }
+        counts.binary_keys += u64::from(reported && fact.key.is_some_and(|key| key::as_text(key).is_none()));
         self.has_sources |= !fact.sources.is_empty();
         self.breaks.extend(fact.sign_of_break().map(|sign| (fact.at.topic, sign)));
         self.pipelines.extend(fact.stamp().map(|stamp| stamp.label.pipeline));
+        self.count_outcome(fact, reported);
+    }
+
+    /// `fact` was counted as open, and its transaction has ended since.
+    pub fn count_ended(&mut self, fact: &Fact<'_>, reported: bool) {
+        self.counts.open = self.counts.open.saturating_sub(u64::from(reported));
+        self.count_outcome(fact, reported);
+    }
+
+    fn count_outcome(&mut self, fact: &Fact<'_>, reported: bool) {
         match &fact.body {
             _ if !fact.is_committed() => {}
             Body::Marker(marker) => _ = self.marking.insert(marker.consumer),
@@ -87,16 +105,7 @@ impl Census {
             _ => {}
         }
         let counts = &mut self.counts;
-        counts.read += 1;
-        counts.newest_ms = counts.newest_ms.max(Some(fact.timestamp));
-        if !faults.is_empty() {
-            faults.iter().for_each(|fault| *counts.bad_headers.entry(fault.name()).or_default() += 1);
-        }
-        if !reported {
-            return;
-        }
-        counts.binary_keys += u64::from(fact.key.is_some_and(|key| key::as_text(key).is_none()));
-        counts.unstamped_copies += u64::from(fact.is_committed() && fact.is_copy());
+        counts.unstamped_copies += u64::from(reported && fact.is_committed() && fact.is_copy());
         *match (fact.outcome, &fact.body) {
             (Outcome::Aborted, _) => &mut counts.aborted,
             (Outcome::Open { .. }, _) => &mut counts.open,
@@ -105,7 +114,17 @@ impl Census {
             _ if fact.correlation.is_some() => &mut counts.correlated,
             (_, Body::NotSampled) => &mut counts.not_sampled,
             (_, Body::Bare) => &mut counts.untraced,
-        } += 1;
+        } += u64::from(reported);
+    }
+
+    /// Forgets what the records of a topic showed, but not that they were read.
+    pub fn forget(&mut self, topic: Name, held_markers: bool) {
+        self.fresh_topics.remove(&topic);
+        self.breaks.retain(|(other, _)| *other != topic);
+        if held_markers {
+            self.marking.clear();
+            self.marker_groups.clear();
+        }
     }
 
     pub(super) fn note_group(&mut self, service: Name, topic: Name, group: Name, time_ms: i64) {

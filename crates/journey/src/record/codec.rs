@@ -4,6 +4,7 @@
 use std::io;
 
 use hopline_cluster::Outcome;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::fact::HopIds;
 use super::{Body, Fact, Hop, HopId, Label, Marker, Position, Role, Stamp};
@@ -44,6 +45,21 @@ impl<'a> Fact<'a> {
         In { bytes, base_ms: 0 }
             .fact()
             .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "a stored fact is damaged"))
+    }
+}
+
+/// Within a larger value, a fact is a string of bytes.
+impl Serialize for Fact<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut bytes = Vec::with_capacity(128);
+        self.encode(&mut bytes);
+        serializer.serialize_bytes(&bytes)
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Fact<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Fact::decode(<&[u8]>::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }
 

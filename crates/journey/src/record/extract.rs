@@ -136,7 +136,7 @@ impl Extractor {
             partition: at.partition,
             offset: at.offset,
         });
-        if let Some(group) = marker.group.as_deref().filter(|_| read.outcome == Outcome::Committed) {
+        if let Some(group) = marker.group.as_deref() {
             let topic = of.map_or(label.topic, |at| at.topic);
             self.census.note_group(consumer, topic, names.get(group), read.record.timestamp);
         }

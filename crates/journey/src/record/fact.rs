@@ -116,6 +116,15 @@ pub enum StoredOutcome {
 }
 
 impl Fact<'_> {
+    /// Whether it is filed as a record in its own right, and is no marker.
+    pub fn is_record(&self) -> bool {
+        matches!(self.role, Role::Member | Role::Untraced) && !matches!(self.body, Body::Marker(_))
+    }
+
+    pub fn is_traced_record(&self) -> bool {
+        self.is_record() && self.role == Role::Member
+    }
+
     pub fn is_committed(&self) -> bool {
         self.outcome == Outcome::Committed
     }

@@ -1,14 +1,44 @@
 //! Durations in milliseconds, summed up in a way that does not depend on their order.
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
+/// Counts by value, rounded to three significant digits: within 0.5%, and exact below a second.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Histogram(HashMap<i64, i64>);
+
+impl Histogram {
+    /// A negative `count` takes the value out again.
+    pub fn add(&mut self, ms: i64, count: i64) {
+        *self.0.entry(round(ms)).or_default() += count;
+    }
+
+    pub fn merge(&mut self, other: &Histogram) {
+        other.0.iter().for_each(|(value, count)| *self.0.entry(*value).or_default() += count);
+        self.0.retain(|_, count| *count != 0);
+    }
+
+    /// The value at rank ceil(percent / 100 · n).
+    pub fn percentile(&self, percent: u64) -> Option<i64> {
+        let mut values: Vec<(i64, u64)> = self.0.iter().map(|(value, count)| (*value, count.unsigned_abs())).collect();
+        values.sort_unstable();
+        let rank = rank(values.iter().map(|(_, count)| count).sum(), percent);
+        let mut seen = 0;
+        let reached = values.into_iter().find(|(_, count)| {
+            seen += count;
+            seen >= rank
+        });
+        reached.map(|(value, _)| value)
+    }
+}
+
+/// A [`Histogram`] with the exact mean and extremes.
 #[derive(Clone, Debug, Default)]
 pub struct Durations {
     count: u64,
     sum: i128,
     range: Option<(i64, i64)>,
-    /// Counts by value, rounded to three significant digits: within 0.5%, and exact below a second.
-    rounded: HashMap<i64, u64>,
+    histogram: Histogram,
 }
 
 impl Durations {
@@ -16,18 +46,14 @@ impl Durations {
         self.count += 1;
         self.sum += i128::from(ms);
         self.widen((ms, ms));
-        *self.rounded.entry(round(ms)).or_default() += 1;
+        self.histogram.add(ms, 1);
     }
 
     pub fn merge(&mut self, other: &Durations) {
         self.count += other.count;
         self.sum += other.sum;
-        if let Some(range) = other.range {
-            self.widen(range);
-        }
-        for (value, count) in &other.rounded {
-            *self.rounded.entry(*value).or_default() += count;
-        }
+        other.range.into_iter().for_each(|range| self.widen(range));
+        self.histogram.merge(&other.histogram);
     }
 
     fn widen(&mut self, (min, max): (i64, i64)) {
@@ -36,7 +62,7 @@ impl Durations {
 
     /// How many values it holds apart, which is what its memory grows with.
     pub fn distinct(&self) -> usize {
-        self.rounded.len()
+        self.histogram.0.len()
     }
 
     pub fn min(&self) -> Option<i64> {
@@ -51,24 +77,19 @@ impl Durations {
         (self.count > 0).then(|| self.sum as f64 / self.count as f64)
     }
 
-    /// The value at rank ceil(percent / 100 · n).
     pub fn percentile(&self, percent: u64) -> Option<f64> {
         let (min, max) = self.range?;
-        let rank = (self.count * percent).div_ceil(100);
-        let mut values: Vec<(i64, u64)> = self.rounded.iter().map(|(value, count)| (*value, *count)).collect();
-        values.sort_unstable();
-        let mut seen = 0;
-        let (value, _) = values.into_iter().find(|(_, count)| {
-            seen += count;
-            seen >= rank
-        })?;
-        let value = match rank {
+        let value = match rank(self.count, percent) {
             1 => min,
-            _ if rank == self.count => max,
-            _ => value.clamp(min, max),
+            rank if rank == self.count => max,
+            _ => self.histogram.percentile(percent)?.clamp(min, max),
         };
         Some(value as f64)
     }
+}
+
+fn rank(count: u64, percent: u64) -> u64 {
+    (count * percent).div_ceil(100)
 }
 
 fn round(ms: i64) -> i64 {

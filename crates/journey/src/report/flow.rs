@@ -9,6 +9,9 @@ use crate::trace::{Lineage, Trace};
 
 impl Tally {
     pub fn add_flow(&mut self, trace: &Trace<'_>, situation: &Situation) {
+        if trace.is_untraced() {
+            return;
+        }
         let label_of = trace.labeller(&situation.steps);
         let period = self.period;
         for record in trace.committed().filter(|record| period.contains(record.timestamp)) {

@@ -4,12 +4,16 @@ mod delivery;
 mod durations;
 mod flow;
 mod stuck;
+mod table;
 mod tally;
 
 use std::fmt;
 use std::str::FromStr;
 
-pub(crate) use stuck::{StuckRow, StuckRows};
+pub(crate) use delivery::Delivered;
+pub(crate) use durations::Histogram;
+pub use stuck::StuckRow;
+pub use table::Table;
 pub(crate) use tally::Tally;
 
 use crate::names::closest;

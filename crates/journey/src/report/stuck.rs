@@ -1,7 +1,6 @@
 //! The rows of `stuck_trace`, of which there may be too many to hold in memory.
 
 use std::io;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -10,34 +9,39 @@ use super::Row;
 use crate::encoding::{decode, encode};
 use crate::judge::{Backlog, Judged, Reason, Situation, Verdict};
 use crate::record::Keys;
-use crate::spill::{ALL_KEYS, Sorted, Space, Writer};
+use crate::spill::{ALL_KEYS, Sorted, Writer};
 use crate::time::Period;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StuckRow {
-    trace_id: Option<String>,
-    origin_service: Option<String>,
-    pipeline: Option<String>,
-    last_service: Option<String>,
-    last_topic: String,
-    last_hop_count: Option<u32>,
-    last_seen_ts_ms: Option<i64>,
-    stuck_for_ms: Option<i64>,
-    partition: i32,
-    offset: i64,
-    key: Option<String>,
-    waiting_for: String,
-    reason: Reason,
-    next_topic: Option<String>,
-    offsets: Option<i64>,
-    key_encoding: Option<String>,
-    inferred: bool,
-    detail: String,
+    pub trace_id: Option<String>,
+    pub origin_service: Option<String>,
+    pub pipeline: Option<String>,
+    pub last_service: Option<String>,
+    pub last_topic: String,
+    pub last_hop_count: Option<u32>,
+    pub last_seen_ts_ms: Option<i64>,
+    pub stuck_for_ms: Option<i64>,
+    pub partition: i32,
+    pub offset: i64,
+    pub key: Option<String>,
+    pub waiting_for: String,
+    pub reason: Reason,
+    pub next_topic: Option<String>,
+    pub offsets: Option<i64>,
+    pub key_encoding: Option<String>,
+    pub inferred: bool,
+    pub detail: String,
 }
 
 impl StuckRow {
     /// A row for each step at which the trace is stuck, given by its earliest stuck record.
-    pub fn of_trace(judged: &Judged<'_, '_>, situation: &Situation, period: Period, keys: Keys) -> Vec<StuckRow> {
+    pub(crate) fn of_trace(
+        judged: &Judged<'_, '_>,
+        situation: &Situation,
+        period: Period,
+        keys: Keys,
+    ) -> Vec<StuckRow> {
         let mut stuck: Vec<_> = judged
             .each()
             .filter_map(|(claim, record, verdict)| match verdict {
@@ -71,13 +75,13 @@ impl StuckRow {
                 next_topic: names.optional(claim.step.next_label),
                 offsets: None,
                 inferred: judged.trace.is_inferred(),
-                detail: situation.explain(claim, record.at, Verdict::Stuck(cause)),
+                detail: situation.explain(claim, record, Verdict::Stuck(cause)),
             }
         });
         rows.collect()
     }
 
-    pub fn of_backlog(backlog: Backlog<'_>, situation: &Situation) -> StuckRow {
+    pub(crate) fn of_backlog(backlog: Backlog<'_>, situation: &Situation) -> StuckRow {
         let (names, step) = (&situation.names, backlog.step);
         StuckRow {
             trace_id: None,
@@ -101,7 +105,7 @@ impl StuckRow {
         }
     }
 
-    pub fn write_to(&self, writer: &mut Writer) -> io::Result<()> {
+    pub(crate) fn write_to(&self, writer: &mut Writer) -> io::Result<()> {
         // Backlogs first, then the longest stuck, then by position.
         let age = self.stuck_for_ms.map_or(0, |ms| i64::MAX.abs_diff(ms));
         let key = u128::from(age) << 64 | u128::from((self.partition as u64) << 44 ^ self.offset as u64);
@@ -130,18 +134,14 @@ impl StuckRow {
             json!(self.detail),
         ]
     }
-}
 
-pub struct StuckRows(Sorted);
-
-impl StuckRows {
-    pub fn new(space: &Arc<Space>, writers: impl IntoIterator<Item = Writer>) -> io::Result<StuckRows> {
-        Sorted::new(space, writers).map(StuckRows)
-    }
-
-    pub fn each<E: From<io::Error>>(&self, mut visit: impl FnMut(Row) -> Result<(), E>) -> Result<(), E> {
+    /// Visits the rows that [`StuckRow::write_to`] wrote.
+    pub(super) fn each<E: From<io::Error>>(
+        rows: &Sorted,
+        mut visit: impl FnMut(Row) -> Result<(), E>,
+    ) -> Result<(), E> {
         // Rows share a key only when they share an age and an offset, so there is at most one a step.
-        self.0.each_group(ALL_KEYS, usize::MAX, |group| {
+        rows.each_group(ALL_KEYS, usize::MAX, |group| {
             let rows = group.entries().map(decode);
             let mut rows = rows.collect::<io::Result<Vec<StuckRow>>>()?;
             rows.sort();

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::durations::Durations;
 use super::{Report, Row};
+use crate::error::Error;
 use crate::names::{Name, Names};
 use crate::record::Id;
 use crate::time::{Period, Window};
@@ -19,7 +20,7 @@ const DURATION_BYTES: usize = 32;
 pub struct Tally {
     pub(super) report: Report,
     pub(super) window: Window,
-    pub(super) period: Period,
+    pub period: Period,
     rows: HashMap<Key, Sums>,
     durations: usize,
 }
@@ -66,12 +67,9 @@ impl Tally {
         sums
     }
 
-    pub fn rows_held(&self) -> usize {
-        self.rows.len()
-    }
-
-    pub fn bytes_held(&self) -> usize {
-        self.rows.len() * ROW_BYTES + self.durations * DURATION_BYTES
+    pub fn check(&self, bytes_max: usize) -> Result<(), Error> {
+        let bytes = self.rows.len() * ROW_BYTES + self.durations * DURATION_BYTES;
+        if bytes > bytes_max { Err(Error::TooManyRows(self.rows.len())) } else { Ok(()) }
     }
 
     /// Adds a tally of other traces.

@@ -8,7 +8,7 @@ use std::fmt;
 use std::time::Duration;
 
 pub use parse::RouteError;
-pub use steps::{Step, Steps, Terms};
+pub use steps::{Step, StepKey, Steps, Terms};
 
 /// Topics and services in turn, as in `orders: placed > enrich > enriched|dlq! > ship`.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use super::Route;
 use crate::names::{Name, Names};
@@ -25,6 +26,14 @@ pub struct Step {
     scopes: Vec<Scope>,
 }
 
+/// Names a step, whatever other steps there are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct StepKey {
+    pub topic: Name,
+    pub service: Name,
+    pub next: Name,
+}
+
 #[derive(Debug)]
 struct Scope {
     pipeline: Option<Name>,
@@ -41,6 +50,10 @@ pub struct Terms {
 }
 
 impl Step {
+    pub fn key(&self) -> StepKey {
+        StepKey { topic: self.topic, service: self.service, next: self.next_label }
+    }
+
     pub fn is_last(&self) -> bool {
         self.next.is_empty()
     }
@@ -127,6 +140,15 @@ impl Steps {
             deadline_ms: scopes().filter_map(|scope| scope.deadline_ms).max().unwrap_or(self.default_deadline_ms),
             filter: scopes().any(|scope| scope.filter),
         })
+    }
+
+    pub fn longest_deadline_ms(&self, step: &Step) -> i64 {
+        step.scopes.iter().map(|scope| scope.deadline_ms.unwrap_or(self.default_deadline_ms)).max().unwrap_or_default()
+    }
+
+    /// How long after a commit the step's output may still come.
+    pub fn wait_ms(&self, step: &Step) -> i64 {
+        if step.is_last() { 0 } else { self.longest_deadline_ms(step) }
     }
 
     fn place_topics(&mut self) {

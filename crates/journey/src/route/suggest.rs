@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{Leg, Route};
 use crate::names::{Name, Names};
@@ -15,32 +16,36 @@ const RECORDS_MAX: usize = 1000;
 const TOPICS_MAX: usize = 32;
 /// The most distinct patterns counted.
 const PATTERNS_MAX: usize = 100_000;
+/// The most pairs of a topic and a service that get a route.
+const READERS_MAX: usize = 2000;
 /// Fewer markers than this are too few to call a service a filter.
-const FILTER_SAMPLE_MIN: u64 = 20;
+const FILTER_SAMPLE_MIN: i64 = 20;
 
 /// A pipeline, a topic and a service that reads it.
 type Reader = (Name, Name, Name);
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Observed {
     /// Traces, by the topics to which a reader took them. None at all when it left only a marker.
-    outputs: HashMap<(Reader, Vec<Name>), u64>,
+    outputs: HashMap<(Reader, Vec<Name>), i64>,
     /// Correlation ids, by two topics they were on: how many, and how many were first on the first.
-    pairs: HashMap<(Name, Name), (u64, u64)>,
+    pairs: HashMap<(Name, Name), (i64, i64)>,
     /// Whether a topic is only a way round, as a retry or repartition topic is.
+    #[serde(skip)]
     is_detour: HashMap<Name, bool>,
 }
 
 impl Observed {
-    pub fn add(&mut self, trace: &Trace<'_>, names: &Names) {
+    /// A `sign` of −1 takes a trace out again.
+    pub fn add(&mut self, trace: &Trace<'_>, names: &Names, sign: i64) {
         if trace.is_inferred() {
-            self.add_inferred(trace);
+            self.add_inferred(trace, sign);
         } else if trace.records.len() + trace.markers.len() <= RECORDS_MAX {
-            self.add_stamped(trace, names);
+            self.add_stamped(trace, names, sign);
         }
     }
 
-    fn add_stamped(&mut self, trace: &Trace<'_>, names: &Names) {
+    fn add_stamped(&mut self, trace: &Trace<'_>, names: &Names, sign: i64) {
         let mut is_detour = |topic: Name| *self.is_detour.entry(topic).or_insert_with(|| is_detour(&names.text(topic)));
         let mut copies = trace.copies();
         copies.retain(|(_, real)| !is_detour(*real) && !is_dead_letter(&names.text(*real)));
@@ -75,11 +80,11 @@ impl Observed {
         edges.sort_unstable();
         edges.dedup();
         for same in edges.chunk_by(|a, b| a.0 == b.0) {
-            self.count_outputs((same[0].0, same.iter().filter_map(|(_, next)| *next).collect()), 1);
+            self.count_outputs((same[0].0, same.iter().filter_map(|(_, next)| *next).collect()), sign);
         }
     }
 
-    fn add_inferred(&mut self, trace: &Trace<'_>) {
+    fn add_inferred(&mut self, trace: &Trace<'_>, sign: i64) {
         let mut firsts: Vec<(Name, i64)> = Vec::new();
         for record in trace.records.iter().chain(&trace.related).filter(|record| record.is_committed()) {
             match firsts.iter().position(|(topic, _)| *topic == record.at.topic) {
@@ -90,21 +95,22 @@ impl Observed {
         }
         for (a, a_time) in &firsts {
             for (b, b_time) in &firsts {
-                self.count_pair((*a, *b), (1, u64::from(a_time < b_time)));
+                self.count_pair((*a, *b), (sign, sign * i64::from(a_time < b_time)));
             }
         }
     }
 
-    fn count_outputs(&mut self, pattern: (Reader, Vec<Name>), traces: u64) {
-        if self.outputs.len() < PATTERNS_MAX || self.outputs.contains_key(&pattern) {
-            *self.outputs.entry(pattern).or_default() += traces;
+    fn count_outputs(&mut self, pattern: (Reader, Vec<Name>), traces: i64) {
+        let total = self.outputs.remove(&pattern).unwrap_or(0) + traces;
+        if total > 0 && self.outputs.len() < PATTERNS_MAX {
+            self.outputs.insert(pattern, total);
         }
     }
 
-    fn count_pair(&mut self, topics: (Name, Name), (both, first): (u64, u64)) {
-        if self.pairs.len() < PATTERNS_MAX || self.pairs.contains_key(&topics) {
-            let counts = self.pairs.entry(topics).or_default();
-            *counts = (counts.0 + both, counts.1 + first);
+    fn count_pair(&mut self, topics: (Name, Name), (both, first): (i64, i64)) {
+        let counts = self.pairs.remove(&topics).unwrap_or_default();
+        if counts.0 + both > 0 && self.pairs.len() < PATTERNS_MAX {
+            self.pairs.insert(topics, (counts.0 + both, counts.1 + first));
         }
     }
 
@@ -116,13 +122,12 @@ impl Observed {
     /// Routes through the topics in `read`, which is sorted.
     pub fn routes(&self, read: &[String], names: &Names) -> Vec<Route> {
         let mut pipelines: BTreeMap<Option<String>, Vec<(String, Leg)>> = BTreeMap::new();
-        for ((pipeline, topic, service), patterns) in self.readers(names) {
-            if read.binary_search(&topic).is_ok() {
-                pipelines
-                    .entry(Some(pipeline))
-                    .or_default()
-                    .extend(legs(&service, &patterns).map(|leg| (topic.clone(), leg)));
-            }
+        let readers = self.readers(names).into_iter().filter(|((_, topic, _), _)| read.binary_search(topic).is_ok());
+        for ((pipeline, topic, service), patterns) in readers.take(READERS_MAX) {
+            pipelines
+                .entry(Some(pipeline))
+                .or_default()
+                .extend(legs(&service, &patterns).map(|leg| (topic.clone(), leg)));
         }
         pipelines.values_mut().for_each(adopt_dead_letters);
         for (topic, leg) in self.inferred_legs(names) {
@@ -176,20 +181,20 @@ impl Observed {
 }
 
 /// The topics that some traces went to, and how many did.
-type Pattern = (BTreeSet<String>, u64);
+type Pattern = (BTreeSet<String>, i64);
 
 fn is_detour(topic: &str) -> bool {
     is_retry(topic) || topic.ends_with("-repartition")
 }
 
-fn is_nearly_all(part: u64, whole: u64) -> bool {
+fn is_nearly_all(part: i64, whole: i64) -> bool {
     part * 10 >= whole * 9
 }
 
 /// One leg for each topic when nearly every trace goes to all of them; else one, with alternatives.
 fn legs(service: &str, patterns: &[Pattern]) -> impl Iterator<Item = Leg> + use<> {
     let traces =
-        |fits: &dyn Fn(&BTreeSet<String>) -> bool| patterns.iter().filter(|p| fits(&p.0)).map(|p| p.1).sum::<u64>();
+        |fits: &dyn Fn(&BTreeSet<String>) -> bool| patterns.iter().filter(|p| fits(&p.0)).map(|p| p.1).sum::<i64>();
     let all: BTreeSet<String> = patterns.iter().flat_map(|(topics, _)| topics.iter().cloned()).collect();
     let (dead_letters, next): (Vec<String>, Vec<String>) = all.into_iter().partition(|topic| is_dead_letter(topic));
     let continued = traces(&|topics| next.iter().any(|topic| topics.contains(topic)));

@@ -2,8 +2,10 @@
 
 mod correlation;
 mod lineage;
+mod live;
 mod order;
 mod reasons;
 mod reports;
+mod rig;
 mod sim;
 mod suggestions;

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use crate::analysis::{Gathering, Layout};
 use crate::topics::Selection;
-use crate::{Analysis, Budget, Depth, Options, Period, Report, Window};
+use crate::{Analysis, Budget, Depth, Options, Period, Report, Table, Window};
 
 pub const NOW: i64 = 1_000_000;
 pub const OPEN: Outcome = Outcome::Open { producer_id: 7 };
@@ -199,11 +199,24 @@ impl Sim {
         headers
     }
 
-    pub fn selection(&self) -> Selection {
-        let mut topics: Vec<Topic> =
-            self.ends.keys().map(|(name, _)| Topic { name: name.clone(), internal: false, partitions: 1 }).collect();
+    pub fn topics(&self) -> Vec<Topic> {
+        let mut topics: Vec<Topic> = self
+            .ends
+            .keys()
+            .map(|(name, _)| Topic { name: name.clone(), id: None, internal: false, partitions: 1 })
+            .collect();
         topics.dedup();
-        Selection::new(&self.options, &topics).unwrap()
+        topics
+    }
+
+    pub fn selection(&self) -> Selection {
+        Selection::new(&self.options, &self.topics()).unwrap()
+    }
+
+    /// Deletes `topic` and makes it again.
+    pub fn delete(&mut self, topic: &str) {
+        self.records.iter_mut().filter(|record| record.topic == topic).for_each(|record| record.gone = true);
+        self.ends.insert((topic.to_owned(), 0), 0);
     }
 
     pub fn spans(&self) -> Vec<Span> {
@@ -314,13 +327,17 @@ impl Sim {
 }
 
 pub fn rows(analysis: &mut Analysis, report: Report, window: Window) -> Vec<Map<String, Value>> {
+    rows_of(&analysis.report(report, window).unwrap(), report)
+}
+
+pub fn rows_of(table: &Table<'_>, report: Report) -> Vec<Map<String, Value>> {
     let mut rows = Vec::new();
     let collect = |row: Vec<Value>| {
         assert_eq!(row.len(), report.columns().len());
         rows.push(report.columns().into_iter().map(str::to_owned).zip(row).collect());
         std::io::Result::Ok(())
     };
-    analysis.report(report, window).unwrap().each(collect).unwrap();
+    table.each(collect).unwrap();
     rows
 }
 

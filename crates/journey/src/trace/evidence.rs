@@ -7,7 +7,7 @@ use hopline_cluster::Outcome;
 use super::lineage::Ancestor;
 use super::{Lineage, Sighting, Sightings, TooTangled, Trace, markers};
 use crate::names::Name;
-use crate::record::{Fact, Hop, Position};
+use crate::record::{Fact, Hop, Position, Role};
 use crate::route::{Step, Steps, Terms};
 
 /// One record's debt to one step.
@@ -75,7 +75,7 @@ impl Trace<'_> {
     ) -> Result<Vec<Claim<'s>>, TooTangled> {
         let mut claims = Vec::with_capacity(self.records.len());
         for (record, fact) in self.records.iter().enumerate() {
-            if !fact.is_committed() || lineage.is_duplicate(record) {
+            if !fact.is_committed() || fact.role == Role::Untraced || lineage.is_duplicate(record) {
                 continue;
             }
             let pipeline = fact.stamp().map(|stamp| stamp.label.pipeline);

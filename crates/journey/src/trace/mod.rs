@@ -23,19 +23,27 @@ pub struct Trace<'a> {
     pub markers: Vec<Fact<'a>>,
     /// Other traces' records that link it, or that share its correlation id.
     pub related: Vec<Fact<'a>>,
+    /// Its markers that are aborted or open, which show nothing.
+    void_markers: Vec<Fact<'a>>,
 }
 
 impl<'a> Trace<'a> {
     pub fn decode(id: Id, facts: impl ExactSizeIterator<Item = &'a [u8]>) -> io::Result<Trace<'a>> {
-        let records = Vec::with_capacity(facts.len());
-        let mut trace = Trace { id, records, markers: Vec::new(), related: Vec::new() };
+        let mut decoded = Vec::with_capacity(facts.len());
         for bytes in facts {
-            let fact = Fact::decode(bytes)?;
-            match (fact.role, &fact.body) {
-                (Role::Member, Body::Marker(_)) if fact.is_committed() => trace.markers.push(fact),
-                (Role::Member, Body::Marker(_)) => {}
-                (Role::Member | Role::Untraced, _) => trace.records.push(fact),
-                (Role::Linked { .. } | Role::Guest, _) => trace.related.push(fact),
+            decoded.push(Fact::decode(bytes)?);
+        }
+        Ok(Trace::new(id, decoded))
+    }
+
+    pub fn new(id: Id, facts: Vec<Fact<'a>>) -> Trace<'a> {
+        let mut trace =
+            Trace { id, records: facts, markers: Vec::new(), related: Vec::new(), void_markers: Vec::new() };
+        for fact in trace.records.extract_if(.., |fact| !fact.is_record()) {
+            match fact.role {
+                Role::Linked { .. } | Role::Guest => trace.related.push(fact),
+                _ if fact.is_committed() => trace.markers.push(fact),
+                _ => trace.void_markers.push(fact),
             }
         }
         for facts in [&mut trace.records, &mut trace.markers, &mut trace.related] {
@@ -44,7 +52,11 @@ impl<'a> Trace<'a> {
                 facts.sort_by_cached_key(Fact::order);
             }
         }
-        Ok(trace)
+        trace
+    }
+
+    pub fn facts(&self) -> impl Iterator<Item = &Fact<'a>> {
+        [&self.records, &self.markers, &self.related, &self.void_markers].into_iter().flatten()
     }
 
     /// Not a trace at all, but one record that has none.

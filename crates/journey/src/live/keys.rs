@@ -1,0 +1,125 @@
+//! The tables, and how their keys are laid out. Numbers are big-endian, so keys sort as their fields do.
+
+use std::io;
+
+use hopline_isotope::format::TraceId;
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::judge::Reason;
+use crate::names::Name;
+use crate::record::{Id, Position};
+use crate::route::StepKey;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Table {
+    /// id → its facts and marks.
+    Traces,
+    /// topic, partition, end offset → the ids that a run of records is filed under.
+    Pieces,
+    /// key hash, topic or none, sign of a break, time, id.
+    Keys,
+    /// the position that a dead letter names, id.
+    Sources,
+    /// step, partition, offset, id: steps that a commit may change.
+    Waiting,
+    /// time, id: traces that the clock will change.
+    Due,
+    /// step, reason, arrival, id.
+    Stuck,
+    /// minute, what is counted → sums.
+    Minutes,
+    /// number → text.
+    Names,
+    /// the parts of [`State`](super::state::State).
+    State,
+}
+
+impl Table {
+    pub const ALL: [(Table, &'static str); 10] = [
+        (Table::Traces, "traces"),
+        (Table::Pieces, "pieces"),
+        (Table::Keys, "keys"),
+        (Table::Sources, "sources"),
+        (Table::Waiting, "waiting"),
+        (Table::Due, "due"),
+        (Table::Stuck, "stuck"),
+        (Table::Minutes, "minutes"),
+        (Table::Names, "names"),
+        (Table::State, "state"),
+    ];
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(SmallVec<[u8; 64]>);
+
+impl Key {
+    pub fn new() -> Key {
+        Key::default()
+    }
+
+    pub fn bytes(mut self, bytes: &[u8]) -> Key {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    /// As the trace id itself, which begins with its time, so that new traces lie together.
+    pub fn id(self, id: Id) -> Key {
+        self.bytes(&id.trace().0)
+    }
+
+    pub fn name(self, name: Name) -> Key {
+        self.bytes(&name.number().to_be_bytes())
+    }
+
+    pub fn number(self, number: i64) -> Key {
+        self.bytes(&(number ^ i64::MIN).to_be_bytes())
+    }
+
+    pub fn partition(self, partition: i32) -> Key {
+        self.bytes(&partition.to_be_bytes())
+    }
+
+    pub fn position(self, at: Position) -> Key {
+        self.name(at.topic).partition(at.partition).number(at.offset)
+    }
+
+    pub fn step(self, step: StepKey) -> Key {
+        self.name(step.topic).name(step.service).name(step.next)
+    }
+
+    /// None stands for a step that is unproven.
+    pub fn reason(self, reason: Option<Reason>) -> Key {
+        self.bytes(&[reason.map_or(u8::MAX, |reason| reason as u8)])
+    }
+
+    pub fn record_key(self, key: Option<&[u8]>) -> Key {
+        self.bytes(&xxh3_64_with_seed(key.unwrap_or_default(), u64::from(key.is_some())).to_be_bytes())
+    }
+
+    /// Sorts after every key that begins with this one.
+    pub fn end(self) -> Key {
+        self.bytes(&[u8::MAX; 48])
+    }
+}
+
+impl AsRef<[u8]> for Key {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// The id with which a key ends.
+pub fn last_id(key: &[u8]) -> io::Result<Id> {
+    Ok(Id::of_trace(TraceId(*key.last_chunk().ok_or_else(short)?)))
+}
+
+/// The number that comes just before that id.
+pub fn number_before_id(key: &[u8]) -> io::Result<i64> {
+    let number = key.split_last_chunk::<16>().and_then(|(rest, _)| rest.last_chunk()).ok_or_else(short)?;
+    Ok(i64::from_be_bytes(*number) ^ i64::MIN)
+}
+
+fn short() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "a stored key is too short")
+}

@@ -1,0 +1,145 @@
+//! Ordered tables on disk, written in atomic batches and read from snapshots.
+
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+use fjall::config::CompressionPolicy;
+use fjall::{
+    CompressionType, Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode, Readable, Slice,
+};
+use serde::Serialize;
+
+use super::keys::{Key, Table};
+use crate::encoding::encode;
+
+const CACHE_BYTES: u64 = 48 << 20;
+/// The least that the library allows. It bounds the time that recovery takes.
+const JOURNAL_BYTES: u64 = 64 << 20;
+
+#[derive(Clone)]
+pub struct Store {
+    database: Database,
+    tables: std::sync::Arc<[Keyspace]>,
+}
+
+impl Store {
+    pub fn open(path: &Path) -> io::Result<Store> {
+        let builder = Database::builder(path).cache_size(CACHE_BYTES).max_journaling_size(JOURNAL_BYTES);
+        let database = builder.worker_threads(2).max_cached_files(Some(256)).open().map_err(plain)?;
+        let open = |(table, name): (Table, &str)| {
+            let options = || {
+                let memory_bytes = if table == Table::Traces { 24 << 20 } else { 8 << 20 };
+                let compression = CompressionPolicy::new([CompressionType::None, CompressionType::Lz4]);
+                KeyspaceCreateOptions::default()
+                    .max_memtable_size(memory_bytes)
+                    .data_block_compression_policy(compression)
+            };
+            database.keyspace(name, options).map_err(plain)
+        };
+        let tables = Table::ALL.into_iter().map(open).collect::<io::Result<_>>()?;
+        Ok(Store { database, tables })
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot { inner: self.database.snapshot(), store: self.clone() }
+    }
+
+    /// A batch reaches the operating system before its commit returns, so it outlives the process.
+    /// A power cut may lose the last ones, but only whole and with their offsets, so they are read again.
+    pub fn batch(&self) -> Batch {
+        Batch {
+            inner: self.database.batch().durability(Some(PersistMode::Buffer)),
+            store: self.clone(),
+            buffer: Vec::new(),
+        }
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.database.persist(PersistMode::SyncAll).map_err(plain)
+    }
+
+    /// The bytes in the tables' files, without the journal.
+    pub fn table_bytes(&self) -> u64 {
+        self.tables.iter().map(Keyspace::disk_space).sum()
+    }
+
+    /// Gives back the space of what was deleted.
+    pub fn compact(&self) -> io::Result<()> {
+        self.tables
+            .iter()
+            .try_for_each(|table| table.rotate_memtable_and_wait().and_then(|()| table.major_compact()))
+            .map_err(plain)
+    }
+
+    fn table(&self, table: Table) -> &Keyspace {
+        &self.tables[table as usize]
+    }
+}
+
+pub struct Snapshot {
+    inner: fjall::Snapshot,
+    store: Store,
+}
+
+impl Snapshot {
+    pub fn get(&self, table: Table, key: &Key) -> io::Result<Option<Slice>> {
+        self.inner.get(self.store.table(table), key).map_err(plain)
+    }
+
+    pub fn range(
+        &self,
+        table: Table,
+        keys: Range<Key>,
+    ) -> impl DoubleEndedIterator<Item = io::Result<(Slice, Slice)>> + use<> {
+        self.inner.range(self.store.table(table), keys).map(|entry| entry.into_inner().map_err(plain))
+    }
+
+    pub fn prefix(
+        &self,
+        table: Table,
+        prefix: Key,
+    ) -> impl DoubleEndedIterator<Item = io::Result<(Slice, Slice)>> + use<> {
+        self.range(table, prefix.clone()..prefix.end())
+    }
+}
+
+/// A key may be written or removed only once in a batch.
+pub struct Batch {
+    inner: OwnedWriteBatch,
+    store: Store,
+    buffer: Vec<u8>,
+}
+
+impl Batch {
+    /// Returns the bytes that the entry takes.
+    pub fn put(&mut self, table: Table, key: &Key, value: &impl Serialize) -> io::Result<usize> {
+        self.buffer.clear();
+        encode(value, &mut self.buffer)?;
+        self.inner.insert(self.store.table(table), key.as_ref(), self.buffer.as_slice());
+        Ok(key.as_ref().len() + self.buffer.len())
+    }
+
+    pub fn put_bytes(&mut self, table: Table, key: &Key, value: &[u8]) {
+        self.inner.insert(self.store.table(table), key.as_ref(), value);
+    }
+
+    pub fn remove(&mut self, table: Table, key: impl AsRef<[u8]>) {
+        self.inner.remove(self.store.table(table), key.as_ref());
+    }
+
+    pub fn commit(self) -> io::Result<()> {
+        self.inner.commit().map_err(plain)
+    }
+}
+
+/// The library's errors print as debug text, so the cause is dug out of them.
+fn plain(error: fjall::Error) -> io::Error {
+    match error {
+        fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error)) => error,
+        fjall::Error::Poisoned => {
+            io::Error::new(io::ErrorKind::StorageFull, "a write failed, most likely on a full disk")
+        }
+        other => io::Error::new(io::ErrorKind::InvalidData, format!("the store is damaged ({other:?})")),
+    }
+}

@@ -1,0 +1,138 @@
+//! Looks at the cluster, reads up to what it saw, tends the store, and does so again.
+
+use std::collections::BTreeSet;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hopline_cluster::{ScanOptions, Source};
+use hopline_journey::clock_ms;
+use hopline_journey::live::{Look, Tracker};
+use tokio::sync::watch;
+use tokio::task::{block_in_place, yield_now};
+use tokio::time::{Instant, sleep_until};
+
+use crate::{Error, Published};
+
+/// From one look to the next. On a cluster so large that a look is slow, it is a few times that look's length.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+const LOOK_EVERY_MAX: Duration = Duration::from_secs(5);
+const LOOKS_PER_PAUSE: u32 = 4;
+/// After a round, the store is tended for about this long before reading goes on.
+const TEND_FOR: Duration = Duration::from_millis(200);
+const FETCH_MEMORY_BYTES: usize = 24 << 20;
+/// One thread stores what these take, so more would only wait for it.
+const INTAKE_THREADS_MAX: usize = 4;
+
+pub struct Follower {
+    source: Source,
+    tracker: Tracker,
+    published: watch::Sender<Published>,
+    max_bytes_per_second: Option<u64>,
+    /// The problems that the log has told of, and that still hold.
+    told: BTreeSet<String>,
+}
+
+/// Takes a look in the order that verdicts rely on: topics, then groups, then end offsets.
+pub(crate) async fn look(source: &Source, tracker: &mut Tracker) -> Result<(), Error> {
+    let time_ms = clock_ms();
+    let topics = source.topics().await?;
+    let read = tracker.select(&topics)?;
+    let groups = source.groups(&read).await?;
+    let plan = source.plan_unsized(&read, tracker.since(&topics, &read, time_ms)).await?;
+    Ok(block_in_place(|| tracker.begin(Look { time_ms, topics, groups, plan }))?)
+}
+
+impl Follower {
+    pub(crate) fn new(
+        source: Source,
+        tracker: Tracker,
+        published: watch::Sender<Published>,
+        max_bytes_per_second: Option<u64>,
+    ) -> Self {
+        Follower { source, tracker, published, max_bytes_per_second, told: BTreeSet::new() }
+    }
+
+    /// Follows the cluster until `stop`. It waits out any trouble with the cluster, and fails only when the store does.
+    pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        // Each write is whole, so the loop may be left wherever it waits.
+        tokio::select! {
+            biased;
+            () = stop => {}
+            error = self.follow() => return Err(error),
+        }
+        Ok(block_in_place(|| self.tracker.close())?)
+    }
+
+    async fn follow(&mut self) -> Error {
+        let (mut looked, mut next_look) = (Ok(()), Instant::now() + LOOK_EVERY);
+        loop {
+            let caught_up = match looked {
+                Ok(()) => self.catch_up(next_look).await,
+                Err(error) => Err(error),
+            };
+            match caught_up {
+                Ok(()) => self.set_outage(None),
+                Err(Error::Cluster(error)) => self.set_outage(Some(error.to_string())),
+                Err(error) => return error,
+            }
+            sleep_until(next_look).await;
+            let began = Instant::now();
+            looked = look(&self.source, &mut self.tracker).await;
+            next_look = began + (began.elapsed() * LOOKS_PER_PAUSE).clamp(LOOK_EVERY, LOOK_EVERY_MAX);
+        }
+    }
+
+    /// Reads to the ends of the last look, then tends the store for as long as the next look can wait.
+    async fn catch_up(&mut self, next_look: Instant) -> Result<(), Error> {
+        let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(INTAKE_THREADS_MAX);
+        while let Some(round) = self.tracker.next_round() {
+            let intakes = (0..threads).map(|_| self.tracker.intake(&round)).collect();
+            let options = ScanOptions {
+                max_bytes_per_second: self.max_bytes_per_second,
+                memory_bytes: FETCH_MEMORY_BYTES,
+                ..ScanOptions::default()
+            };
+            let scan = self.source.scan(&round.plan, options, intakes).await?;
+            block_in_place(|| self.tracker.finish_round(round, scan, clock_ms()))?;
+            self.tend(Instant::now() + TEND_FOR).await?;
+        }
+        block_in_place(|| self.tracker.reach())?;
+        self.tend(next_look.max(Instant::now() + TEND_FOR)).await?;
+        block_in_place(|| self.tracker.audit())?;
+        self.publish();
+        Ok(())
+    }
+
+    async fn tend(&mut self, until: Instant) -> Result<(), Error> {
+        loop {
+            let worked = block_in_place(|| self.tracker.tend(clock_ms()))?;
+            self.publish();
+            if !worked || (Instant::now() >= until && !self.tracker.is_swamped()) {
+                return Ok(());
+            }
+            yield_now().await;
+        }
+    }
+
+    fn publish(&mut self) {
+        let view = Arc::new(self.tracker.view());
+        let problems: BTreeSet<String> = view.status().coverage.problems.iter().cloned().collect();
+        problems.difference(&self.told).for_each(|problem| tracing::warn!("{problem}"));
+        self.told = problems;
+        self.published.send_modify(|published| published.view = view);
+    }
+
+    fn set_outage(&self, outage: Option<String>) {
+        self.published.send_modify(|published| {
+            match &outage {
+                Some(why) if published.outage.is_none() => {
+                    tracing::warn!("cannot read the cluster, and will keep trying: {why}")
+                }
+                None if published.outage.is_some() => tracing::info!("the cluster can be read again"),
+                _ => {}
+            }
+            published.outage = outage;
+        });
+    }
+}
