@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Result, bail};
 use hopline_isotope::format::MARKER_TOPIC;
 use testbed::orders::{Fate, Orders, PARTITIONS, TOPICS};
-use testbed::{Cluster, Kafka, Load, Scope, now_ms};
+use testbed::{Cluster, Kafka, Load, Record, Scope, now_ms};
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -15,8 +15,20 @@ fn main() -> Result<()> {
             Load { traces: traces.parse()? }.write(&Kafka::shared());
             Ok(())
         }
+        ["probe", prefix] => probe(prefix),
         _ => bail!("run this through `cargo xtask sample` or `cargo xtask bench`"),
     }
+}
+
+/// Creates `placed` under `prefix`, and starts a trace there for each key on stdin.
+fn probe(prefix: &str) -> Result<()> {
+    let scope = Scope::with_prefix(Kafka::shared(), prefix);
+    scope.create(&["placed"], 1, &[]);
+    let intake = scope.service("intake");
+    for (order, key) in std::io::stdin().lines().enumerate() {
+        intake.send(Record { key: key?.into(), ..Record::order(order, "placed", 0, now_ms()) });
+    }
+    Ok(())
 }
 
 /// Runs the orders pipeline on a broker of its own, and copies that broker's segments to `samples/orders`.

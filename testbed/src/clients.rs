@@ -4,11 +4,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_executor::block_on;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::message::ToBytes;
-use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
+use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
 use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
@@ -41,7 +41,7 @@ impl Kafka {
     pub fn create_topics(&self, names: &[&str], partitions: i32, settings: &[(&str, &str)]) {
         let admin = self.admin();
         let replicas = self.brokers() as i32;
-        let options = AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE));
+        let options = patiently();
         for name in names {
             let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(replicas));
             topic.config = settings.to_vec();
@@ -53,6 +53,27 @@ impl Kafka {
                 }
             });
         }
+        self.wait_for_leaders(names, partitions);
+    }
+
+    /// Gives a topic `partitions` in all, and waits until they can be used.
+    pub fn grow_topic(&self, name: &str, partitions: i32) {
+        let growth = NewPartitions::new(name, partitions as usize);
+        let mut results = block_on(self.admin().create_partitions([&growth], &patiently())).expect("CreatePartitions");
+        results.remove(0).expect("more partitions");
+        self.wait_for_leaders(&[name], partitions);
+    }
+
+    pub fn delete_topic(&self, name: &str) {
+        let mut results = block_on(self.admin().delete_topics(&[name], &patiently())).expect("DeleteTopics");
+        results.remove(0).expect("a topic to delete");
+        for node in 1..=self.brokers() {
+            let replica = self.log_dir(node).join(format!("{name}-0"));
+            wait_for("every broker to delete the topic", || (!replica.exists()).then_some(()));
+        }
+    }
+
+    fn wait_for_leaders(&self, names: &[&str], partitions: i32) {
         let client: BaseConsumer = self.config(&[]).create().expect("consumer");
         for name in names {
             for partition in 0..partitions {
@@ -124,8 +145,7 @@ impl Kafka {
     pub fn delete_records(&self, topic: &str, partition: i32, offset: i64) {
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(topic, partition, Offset::Offset(offset)).expect("offset");
-        let options = AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE));
-        block_on(self.admin().delete_records(&list, &options)).expect("DeleteRecords");
+        block_on(self.admin().delete_records(&list, &patiently())).expect("DeleteRecords");
         assert_eq!(self.watermarks(topic, partition).0, offset, "log start of {topic}-{partition}");
     }
 
@@ -137,13 +157,20 @@ impl Kafka {
     }
 }
 
+fn patiently() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE))
+}
+
 /// Sends a record, waits for the broker's answer, and returns the partition and offset. Needs no async runtime.
 pub fn send<K, V>(producer: &FutureProducer, record: FutureRecord<'_, K, V>) -> (i32, i64)
 where
     K: ToBytes + ?Sized,
     V: ToBytes + ?Sized,
 {
-    let pending = producer.send_result(record).map_err(|(error, _)| error).expect("room in the producer's queue");
+    delivered(producer.send_result(record).map_err(|(error, _)| error).expect("room in the producer's queue"))
+}
+
+pub(crate) fn delivered(pending: DeliveryFuture) -> (i32, i64) {
     let delivery = block_on(pending).expect("the producer lives").map_err(|(error, _)| error).expect("delivery");
     (delivery.partition, delivery.offset)
 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 use hopline_isotope::format::{Consume, Context, Hop, MARKER_TOPIC, Position, TraceHeaders, TraceId};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::message::{Header, Headers, OwnedHeaders};
-use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
+use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use crate::{PATIENCE, Scope, send, wait_for};
+use crate::clients::delivered;
+use crate::{PATIENCE, Scope, wait_for};
 
 /// The pipeline of every trace that a [`Service`] starts.
 pub const PIPELINE: &str = "orders";
@@ -166,15 +167,25 @@ impl Service {
         self.send_as_is(self.stamp(record))
     }
 
+    /// As [`Service::send`], but waits for the brokers only at the end.
+    pub fn send_all(&self, records: impl IntoIterator<Item = Record>) -> Vec<Record> {
+        let stamped = records.into_iter().map(|record| self.stamp(record));
+        let queued: Vec<_> = stamped.map(|record| (self.enqueue(&record), record)).collect();
+        queued.into_iter().map(|(pending, record)| Record { offset: delivered(pending).1, ..record }).collect()
+    }
+
     pub fn send_as_is(&self, record: Record) -> Record {
+        Record { offset: delivered(self.enqueue(&record)).1, ..record }
+    }
+
+    fn enqueue(&self, record: &Record) -> DeliveryFuture {
         let topic = self.scope.name(&record.topic);
         let headers = owned_headers(record.headers.iter().map(|(name, value)| (name.as_str(), value.as_deref())));
         let mut outgoing =
             FutureRecord::to(&topic).partition(record.partition).timestamp(record.time_ms).headers(headers);
         outgoing.key = Some(&record.key).filter(|key| !key.is_empty());
         outgoing.payload = Some(&record.value).filter(|value| !value.is_empty());
-        let (_, offset) = send(&self.producer, outgoing);
-        Record { offset, ..record }
+        self.producer.send_result(outgoing).map_err(|(error, _)| error).expect("room in the producer's queue")
     }
 
     pub fn begin(&self) {

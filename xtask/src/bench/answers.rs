@@ -44,6 +44,11 @@ impl Answers {
         self.records.iter().sum()
     }
 
+    /// The rows whose `topic_column` names a topic of this load.
+    pub fn own(&self, rows: &Rows, topic_column: &str) -> Rows {
+        Rows(self.topics.iter().flat_map(|topic| rows.only(topic_column, topic).0).collect())
+    }
+
     /// A trace lies in one window of each topic, so the windows' counts add up.
     pub fn check(&self, report: &str, rows: &Rows) -> Result<()> {
         let counts = |rows: &Rows, topic| {

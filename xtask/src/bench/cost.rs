@@ -17,6 +17,24 @@ pub struct Cost {
 }
 
 impl Cost {
+    /// The cost of a process that began at `start` and still runs. Only Linux tells this.
+    pub fn so_far(process_id: u32, start: Instant) -> Result<Cost> {
+        const TICKS_PER_SECOND: f64 = 100.0;
+        let read = |file: &str| {
+            let path = format!("/proc/{process_id}/{file}");
+            std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}; this benchmark needs Linux"))
+        };
+        let (stat, status) = (read("stat")?, read("status")?);
+        // `utime` and `stime`, counted from the end of the program's name.
+        let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+        let peak_kib = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).context("no VmHWM")?;
+        Ok(Cost {
+            cpu_seconds: times.map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND,
+            wall_seconds: start.elapsed().as_secs_f64(),
+            peak_bytes: peak_kib.parse::<u64>()? * 1024,
+        })
+    }
+
     /// The cost of this run followed by `next`.
     pub fn then(self, next: Cost) -> Cost {
         Cost {

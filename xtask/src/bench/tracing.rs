@@ -1,15 +1,14 @@
 //! `cargo xtask bench tracing`.
 
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use testbed::{Cluster, ClusterOptions, Kafka, Load, Rows};
+use anyhow::{Context, Result};
+use testbed::{Load, Rows};
 
 use super::answers::Answers;
 use super::cost::{Cost, Run, measure};
-use crate::cargo::{self, Profile};
+use super::rig::Rig;
 
 /// Each report, with the most CPU that it may take as a multiple of kcat's.
 const REPORTS: [(&str, f64); 8] = [
@@ -48,9 +47,7 @@ pub struct Options {
 
 struct Bench<'a> {
     options: &'a Options,
-    kafka: Kafka,
-    hopline: PathBuf,
-    workload: PathBuf,
+    rig: Rig,
 }
 
 /// The typical costs at one size.
@@ -61,19 +58,7 @@ struct Results {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    testbed::require("kcat", "kcat", "kcat")?;
-    let profile = if options.debug { Profile::Debug } else { Profile::Release };
-    let (hopline, workload) = (cargo::hopline(profile)?, cargo::workload(profile)?);
-    let cluster;
-    let kafka = match Kafka::from_env() {
-        Some(kafka) => kafka,
-        None => {
-            let jvm_flags = &["-Xmx1g", "-XX:TieredStopAtLevel=4"];
-            cluster = Cluster::start_with(1, &ClusterOptions { jvm_flags, ..ClusterOptions::default() })?;
-            cluster.kafka().clone()
-        }
-    };
-    let bench = Bench { options, kafka, hopline, workload };
+    let bench = Bench { options, rig: Rig::new(options.debug)? };
     let base = bench.measure(Load::of(options.records), &[])?;
     bench.print(&base, None);
     if options.tenfold {
@@ -91,20 +76,18 @@ impl Bench<'_> {
 
     /// The programs take turns, so that a slow spell of the machine hits them alike.
     fn measure(&self, load: Load, flags: &[&str]) -> Result<Results> {
-        let mut loader = Command::new(&self.workload);
-        cargo::run_to_end(loader.args(["load", &load.traces.to_string()]).envs(self.kafka.variables()))?;
+        self.rig.write(load)?;
         let answers = Answers::of(load);
-        eprintln!("measuring {:?}", report_command(&self.hopline, &self.kafka, load, "NAME").args(flags));
+        eprintln!("measuring {:?}", report_command(&self.rig, load, "NAME").args(flags));
         // Warms the page cache and the broker.
-        self.kcat(load, answers.records())?;
+        self.rig.kcat(load, answers.records())?;
         let mut kcat = Vec::new();
         let mut reports = vec![Vec::new(); self.reports().count()];
         for round in 1..=self.options.runs {
             eprintln!("round {round} of {}", self.options.runs);
-            kcat.push(self.kcat(load, answers.records())?);
+            kcat.push(self.rig.kcat(load, answers.records())?);
             for ((name, _), costs) in self.reports().zip(&mut reports) {
-                let Run { cost, stdout, stderr } =
-                    measure(report_command(&self.hopline, &self.kafka, load, name).args(flags))?;
+                let Run { cost, stdout, stderr } = measure(report_command(&self.rig, load, name).args(flags))?;
                 if flags.contains(&"--memory") && !stderr.contains("spilled to disk") {
                     println!("{name} did not spill; try a smaller --memory");
                 }
@@ -115,24 +98,6 @@ impl Bench<'_> {
         }
         let reports = reports.iter().map(|costs| Cost::typical(costs)).collect();
         Ok(Results { records: answers.records(), kcat: Cost::typical(&kcat), reports })
-    }
-
-    /// Reads each topic, printing one byte per record.
-    fn kcat(&self, load: Load, records: u64) -> Result<Cost> {
-        let (mut total, mut read) = (Cost::default(), 0);
-        for topic in load.topics() {
-            let Run { cost, stdout, .. } = measure(
-                Command::new("kcat")
-                    .args(["-C", "-b", &self.kafka.bootstrap, "-t", &topic, "-o", "beginning", "-e", "-q", "-f", "."])
-                    // A full queue would pause it for a second, and the last fetch would wait for half of one.
-                    .args(["-X", "queued.min.messages=10000000", "-X", "queued.max.messages.kbytes=2097151"])
-                    .args(["-X", "fetch.wait.max.ms=10"]),
-            )?;
-            total = total.then(cost);
-            read += stdout.metadata()?.len();
-        }
-        ensure!(read == records, "kcat read {read} records of {records}");
-        Ok(total)
     }
 
     /// Against the targets or, given the `base` size, as growth over it.
@@ -162,9 +127,9 @@ impl Bench<'_> {
     }
 }
 
-fn report_command(hopline: &Path, kafka: &Kafka, load: Load, name: &str) -> Command {
-    let mut command = Command::new(hopline);
-    command.args(["report", name, "-b", &kafka.bootstrap, "--route", &load.route()]);
+fn report_command(rig: &Rig, load: Load, name: &str) -> Command {
+    let mut command = Command::new(&rig.hopline);
+    command.args(["report", name, "-b", &rig.kafka.bootstrap, "--route", &load.route()]);
     command.args(["--from", "start", "--format", "json", "--yes"]);
     command
 }
