@@ -19,6 +19,8 @@ pub struct Config {
     pub options: Options,
     pub keeping: Keeping,
     pub dir: DataDir,
+    /// Delete the stored journeys first, once the cluster is known to be there.
+    pub rebuild: bool,
     pub max_bytes_per_second: Option<u64>,
 }
 
@@ -52,8 +54,11 @@ impl Monitor {
 
 /// Reaches the cluster, opens the store and takes a first look. It needs a multi-thread runtime.
 pub async fn start(config: Config) -> Result<(Monitor, Follower), Error> {
-    let Config { settings, options, keeping, dir, max_bytes_per_second } = config;
+    let Config { settings, options, keeping, dir, rebuild, max_bytes_per_second } = config;
     let source = Source::connect(&settings).await?;
+    if rebuild {
+        block_in_place(|| dir.forget_journeys())?;
+    }
     let cluster_id = source.cluster_id().map(str::to_owned);
     let mut tracker = block_in_place(|| Tracker::open(dir, cluster_id, options, keeping))?;
     // Until it has seen the groups, a view would call every unread record unknown.

@@ -32,3 +32,9 @@ pub use shapes::{
 pub use stuck::advice;
 pub use tracker::{Keeping, Look, Tracker};
 pub use view::View;
+
+#[cfg(test)]
+pub(crate) use {
+    keys::{Key, Table},
+    store::Store,
+};

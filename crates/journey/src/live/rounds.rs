@@ -13,7 +13,6 @@ use super::jobs::{Action, Job};
 use super::keys::{Key, Table};
 use super::revise::Revision;
 use super::state::PartitionState;
-use crate::encoding::decode;
 use crate::error::Error;
 use crate::intake::{Harvest, Intake, Lane};
 use crate::judge::{Partition, Transaction};
@@ -224,7 +223,7 @@ fn file(revision: &mut Revision<'_>, harvest: &Harvest, clock_ms: i64) -> io::Re
     harvest.facts.each_group(ALL_KEYS, usize::MAX, |group| {
         let id = Id(group.key);
         bytes += group.entries().map(|fact| fact.len() as u64).sum::<u64>();
-        let added = group.entries().map(decode).collect::<io::Result<Vec<Fact<'_>>>>()?;
+        let added = group.entries().map(Fact::decode).collect::<io::Result<Vec<Fact<'_>>>>()?;
         let mut touched: Vec<Position> = Vec::new();
         for fact in &added {
             filings.entry((fact.at.topic, fact.at.partition)).or_default().push((fact.at.offset, fact.timestamp, id));

@@ -85,9 +85,10 @@ type OwnedPart = Part<Core, Progress, Observed, TopicState, Commits>;
 type BorrowedPart<'s> = Part<&'s Core, &'s Progress, &'s Observed, &'s TopicState, &'s Commits>;
 
 impl State {
-    /// None for a store that is new. Fills `names`, which must be new too.
-    pub fn load(snapshot: &Snapshot, names: &Names) -> io::Result<Option<(State, Progress)>> {
+    /// A new store begins at `from_ms`. Fills `names`, which must hold only the built-in ones.
+    pub fn load(snapshot: &Snapshot, names: &Names, from_ms: Option<i64>) -> io::Result<(State, Progress)> {
         let (mut state, mut progress) = (State::default(), Progress::default());
+        state.core.from_ms = from_ms;
         for entry in snapshot.prefix(Table::Names, Key::new()) {
             names.add(decode(&entry?.1)?);
         }
@@ -103,7 +104,7 @@ impl State {
             }
         }
         state.names_stored = names.len();
-        Ok((!state.stored.is_empty()).then_some((state, progress)))
+        Ok((state, progress))
     }
 
     pub fn save(&mut self, progress: &Progress, names: &Names, batch: &mut Batch) -> io::Result<()> {
@@ -142,6 +143,10 @@ impl State {
         self.topics
             .iter()
             .flat_map(|(name, topic)| topic.partitions.iter().map(|(index, state)| ((*name, *index), state)))
+    }
+
+    pub fn summaries(&self) -> BTreeMap<(Name, i32), Partition> {
+        self.partitions().map(|(at, partition)| (at, partition.summary.clone())).collect()
     }
 
     pub fn has_expired(&self, at: Position) -> bool {

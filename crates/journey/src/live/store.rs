@@ -1,8 +1,8 @@
 //! Ordered tables on disk, written in atomic batches and read from snapshots.
 
-use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::{fs, io};
 
 use fjall::config::CompressionPolicy;
 use fjall::{
@@ -25,6 +25,19 @@ pub struct Store {
 
 impl Store {
     pub fn open(path: &Path) -> io::Result<Store> {
+        if !path.exists() {
+            // The library cannot open a folder that it did not finish making, so that is done aside.
+            let unfinished = path.with_extension("new");
+            if unfinished.exists() {
+                fs::remove_dir_all(&unfinished)?;
+            }
+            Store::open_or_make(&unfinished)?.sync()?;
+            fs::rename(unfinished, path)?;
+        }
+        Store::open_or_make(path)
+    }
+
+    fn open_or_make(path: &Path) -> io::Result<Store> {
         let builder = Database::builder(path).cache_size(CACHE_BYTES).max_journaling_size(JOURNAL_BYTES);
         let database = builder.worker_threads(2).max_cached_files(Some(256)).open().map_err(plain)?;
         let open = |(table, name): (Table, &str)| {

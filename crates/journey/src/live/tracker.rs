@@ -81,14 +81,11 @@ impl Tracker {
         let failed = |source: io::Error| Error::store(dir.path(), source);
         let store = Store::open(&dir.tables(cluster_id.as_deref(), &options)?).map_err(failed)?;
         let names = Arc::new(Names::default());
-        let (state, progress) = State::load(&store.snapshot(), &names).map_err(failed)?.unwrap_or_else(|| {
-            let mut state = State::default();
-            state.core.from_ms = keeping.from_ms;
-            (state, Progress::default())
-        });
-        let stored_routes = || state.core.routes.iter().filter_map(|route| route.parse().ok()).collect();
-        let routes = if options.routes.is_empty() { stored_routes() } else { options.routes.clone() };
-        let mut situation = Situation::new(&options, &[], names, Log::default(), None, i64::MIN);
+        let (state, progress) = State::load(&store.snapshot(), &names, keeping.from_ms).map_err(failed)?;
+        let stored: Vec<Route> = state.core.routes.iter().filter_map(|route| route.parse().ok()).collect();
+        let log = Log { partitions: state.summaries(), ..Log::default() };
+        let mut situation = Situation::new(&options, &stored, names, log, None, i64::MIN);
+        let routes = if options.routes.is_empty() { stored } else { options.routes.clone() };
         situation.progress = progress;
         let mut tracker = Tracker {
             options,
@@ -177,7 +174,7 @@ impl Tracker {
     }
 
     #[cfg(test)]
-    pub fn live_bytes(&self) -> u64 {
+    pub(crate) fn live_bytes(&self) -> u64 {
         self.state.core.bytes
     }
 
@@ -203,7 +200,7 @@ impl Tracker {
         let names = self.situation.names.clone();
         let mut log =
             Log { selection: self.selection.clone(), census: self.state.core.census.clone(), ..Log::default() };
-        log.partitions = self.state.partitions().map(|(at, partition)| (at, partition.summary.clone())).collect();
+        log.partitions = self.state.summaries();
         log.mark_unreadable(&self.problems, &names);
         log.unreadable.extend(self.state.topics.iter().filter(|(_, topic)| topic.purging).map(|(name, _)| *name));
         log.unreadable.extend(self.selection.missing.iter().map(|topic| names.add(topic)));

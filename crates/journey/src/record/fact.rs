@@ -166,8 +166,9 @@ impl Fact<'_> {
     }
 
     /// Orders records the same way however they were read.
-    pub fn order(&self) -> (i64, i32, i64, Name, Role) {
-        (self.timestamp, self.at.partition, self.at.offset, self.at.topic, self.role)
+    pub fn order(&self) -> (i64, Option<u32>, i32, i64, Name, Role) {
+        let hop_count = self.stamp().and_then(|stamp| stamp.label.hop_count);
+        (self.timestamp, hop_count, self.at.partition, self.at.offset, self.at.topic, self.role)
     }
 }
 

@@ -160,3 +160,10 @@ fn a_correlation_id_finds_records_with_headers_too() {
     let found = sim.analyse().find(&Wanted::Id("order-7".into())).unwrap();
     assert_eq!(found.journeys.iter().map(|journey| journey.inferred).collect::<Vec<_>>(), [false]);
 }
+
+#[test]
+fn within_one_millisecond_the_origin_is_the_first_topic_of_the_route() {
+    let mut sim = by_key(&["placed > enrich > enriched"]);
+    ["placed", "enriched"].into_iter().for_each(|topic| _ = sim.bare(topic, "k", 7));
+    assert_eq!(sim.report(Report::Coverage, "origin_service"), ["unknown", "unknown"]);
+}

@@ -1,6 +1,7 @@
 //! The engine as a whole, on logs made in memory.
 
 mod correlation;
+mod format;
 mod lineage;
 mod live;
 mod order;

@@ -91,7 +91,9 @@ impl<'a> Trace<'a> {
     pub fn labeller<'s>(&self, steps: &'s Steps) -> impl Fn(&Fact<'_>) -> Label + use<'s> {
         let earliest = || {
             let guests = self.related.iter().filter(|fact| fact.is_committed());
-            let first = self.committed().take(1).chain(guests).min_by_key(|fact| fact.order());
+            // Within one millisecond, the route says which came first.
+            let depth = |fact: &Fact<'_>| steps.place(fact.at.topic).depth.unwrap_or(u32::MAX);
+            let first = self.committed().chain(guests).min_by_key(|fact| (fact.timestamp, depth(fact), fact.order()));
             first.or(self.records.first())
         };
         let origin = self.is_inferred().then(earliest).flatten().map(|first| match first.stamp() {

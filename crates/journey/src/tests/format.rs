@@ -1,0 +1,87 @@
+//! What each released format stored must open, whole, for good.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rand::prelude::*;
+
+use super::order::tangle;
+use super::rig::{KEEP_ALL, Rig};
+use super::sim::{NOW, Sim};
+use crate::live::{FORMAT, Key, Store, Table};
+use crate::{Correlate, Report, Window};
+
+/// In `tables.txt`, each line is a table's name, and a key and a value in hex.
+fn fixture(format: u32, name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("formats/{format}/{name}"))
+}
+
+fn suggesting() -> Sim {
+    let mut sim = Sim::default();
+    sim.options.correlate = Some(Correlate::Key);
+    sim
+}
+
+/// What the store holds, without the sentences for people, which may change.
+fn contents(rig: &mut Rig) -> String {
+    let view = rig.tracker().view();
+    let status = view.status();
+    let mut lines =
+        vec![serde_json::json!([status.traces, status.stuck, status.routes, status.coverage.counts]).to_string()];
+    lines.extend(view.overview(i64::MIN).unwrap().writes.iter().map(|writes| serde_json::json!(writes).to_string()));
+    lines.extend(rig.rows(Report::Latency, Window::ALL).iter().map(|row| serde_json::json!(row).to_string()));
+    lines.join("\n") + "\n"
+}
+
+#[test]
+fn a_store_of_every_format_opens_whole_and_can_be_emptied() {
+    for format in 1..=FORMAT {
+        let sim = suggesting();
+        let mut rig = Rig::new(&sim, KEEP_ALL);
+        rig.tracker = None;
+        fs::copy(fixture(format, "label.json"), rig.dir.path().join("journeys/label.json")).unwrap();
+        let store = Store::open(&rig.dir.path().join("journeys/tables")).unwrap();
+        let mut batch = store.batch();
+        for line in fs::read_to_string(fixture(format, "tables.txt")).unwrap().lines() {
+            let [name, key, value] = line.split(',').collect::<Vec<_>>()[..] else { panic!("{line}") };
+            let (table, _) = Table::ALL.into_iter().find(|(_, known)| *known == name).unwrap();
+            batch.put_bytes(table, &Key::new().bytes(&hex::decode(key).unwrap()), &hex::decode(value).unwrap());
+        }
+        batch.commit().unwrap();
+        drop(store);
+        rig.restart(&sim);
+        assert_eq!(contents(&mut rig), fs::read_to_string(fixture(format, "contents.txt")).unwrap());
+
+        // Expiry finds each index entry by working it out again, so it leaves none only if keys are made as they were.
+        rig.follow(&sim, i64::MAX / 2);
+        assert_eq!(rig.tracker().live_bytes(), 0);
+        rig.tracker = None;
+        let snapshot = Store::open(&rig.dir.path().join("journeys/tables")).unwrap().snapshot();
+        for (table, name) in Table::ALL.into_iter().filter(|(table, _)| ![Table::Names, Table::State].contains(table)) {
+            assert_eq!(snapshot.prefix(table, Key::new()).count(), 0, "{name}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "writes the fixture of a new format: run it once, after raising FORMAT"]
+fn write_fixture() {
+    let mut sim = tangle(&mut StdRng::seed_from_u64(5));
+    sim.options = suggesting().options;
+    let mut rig = Rig::new(&sim, KEEP_ALL);
+    [NOW - 62_000, NOW - 61_000, NOW].into_iter().for_each(|time| rig.follow(&sim, time));
+    rig.restart(&sim);
+    fs::create_dir(fixture(FORMAT, "")).expect("a released format's fixture never changes");
+    fs::write(fixture(FORMAT, "contents.txt"), contents(&mut rig)).unwrap();
+    rig.tracker = None;
+    fs::copy(rig.dir.path().join("journeys/label.json"), fixture(FORMAT, "label.json")).unwrap();
+    let snapshot = Store::open(&rig.dir.path().join("journeys/tables")).unwrap().snapshot();
+    let mut lines = String::new();
+    for (table, name) in Table::ALL {
+        let entries: Vec<_> = snapshot.prefix(table, Key::new()).map(Result::unwrap).collect();
+        assert!(!entries.is_empty(), "the fixture must have an entry in {name}");
+        lines
+            .extend(entries.iter().map(|(key, value)| format!("{name},{},{}\n", hex::encode(key), hex::encode(value))));
+    }
+    fs::write(fixture(FORMAT, "tables.txt"), lines).unwrap();
+}
