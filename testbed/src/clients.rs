@@ -74,14 +74,12 @@ impl Kafka {
     }
 
     fn wait_for_leaders(&self, names: &[&str], partitions: i32) {
-        let client: BaseConsumer = self.config(&[]).create().expect("consumer");
-        for name in names {
-            for partition in 0..partitions {
-                wait_for("a partition's leader", || {
-                    client.fetch_watermarks(name, partition, Duration::from_secs(2)).ok()
-                });
-            }
-        }
+        wait_for("every partition's leader", || {
+            // A new client each time: one that asked a broker too early may keep that answer for minutes.
+            let client: BaseConsumer = self.config(&[]).create().expect("consumer");
+            let is_led = |name, partition| client.fetch_watermarks(name, partition, Duration::from_secs(2)).is_ok();
+            names.iter().all(|name| (0..partitions).all(|partition| is_led(name, partition))).then_some(())
+        });
     }
 
     /// An idempotent producer that does not linger.
