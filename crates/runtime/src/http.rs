@@ -1,0 +1,145 @@
+//! A blocking HTTP client, for http and https.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ureq::http::{Uri, header};
+use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Agent, Proxy};
+
+const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
+const SILENCE_MAX: Duration = Duration::from_secs(60);
+const BODY_BYTES_MAX: u64 = 1 << 30;
+
+/// Where a server is: a scheme, a host and a port, and nothing else.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub is_https: bool,
+    /// In lower case. An IPv6 address keeps its brackets.
+    pub host: String,
+    pub port: u16,
+}
+
+impl Origin {
+    /// None when the host is a name.
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.host.trim_matches(['[', ']']).parse().ok().map(|ip: IpAddr| ip.to_canonical())
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.ip().is_some_and(|ip| ip.is_loopback())
+    }
+
+    fn default_port(is_https: bool) -> u16 {
+        if is_https { 443 } else { 80 }
+    }
+}
+
+impl FromStr for Origin {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Origin, Self::Err> {
+        const EXPECTED: &str = "expected a URL such as http://localhost:8642 or https://hopline.example.com";
+        let uri: Uri = text.trim().to_ascii_lowercase().parse().map_err(|_| EXPECTED)?;
+        let scheme = uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme)).ok_or(EXPECTED)?;
+        let authority = uri.authority().filter(|authority| !authority.host().is_empty()).ok_or(EXPECTED)?;
+        if authority.as_str().contains('@') {
+            return Err("a user name or password has no place in this URL; take it out");
+        }
+        if uri.path() != "/" || text.contains(['?', '#']) {
+            return Err("hopline is served at the root of a host name, so its URL has no path; take the path off");
+        }
+        let (is_https, host) = (scheme == "https", authority.host());
+        let port = if authority.as_str() == host { Some(Origin::default_port(is_https)) } else { authority.port_u16() };
+        Ok(Origin { is_https, host: host.to_owned(), port: port.ok_or(EXPECTED)? })
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}", if self.is_https { "https" } else { "http" }, self.host)?;
+        if self.port == Origin::default_port(self.is_https) { Ok(()) } else { write!(f, ":{}", self.port) }
+    }
+}
+
+pub struct Answer {
+    pub status: u16,
+    pub body: Vec<u8>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("no answer from {server}: {cause}")]
+pub struct Error {
+    server: Origin,
+    cause: ureq::Error,
+}
+
+/// Trusts the system's certificates, and follows no redirect. The proxy variables apply, but never to loopback.
+pub fn get(server: &Origin, path_and_query: &str, bearer: Option<&str>) -> Result<Answer, Error> {
+    let failed = |cause| Error { server: server.clone(), cause };
+    let mut request = agent(server).get(format!("{server}{path_and_query}"));
+    if let Some(token) = bearer {
+        request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
+    }
+    let mut response = request.call().map_err(failed)?;
+    let body = response.body_mut().with_config().limit(BODY_BYTES_MAX).read_to_vec().map_err(failed)?;
+    Ok(Answer { status: response.status().as_u16(), body })
+}
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but the provider that has takes minutes to build"
+)]
+fn agent(server: &Origin) -> Agent {
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    Agent::config_builder()
+        .tls_config(tls.build())
+        .proxy(Proxy::try_from_env().filter(|_| !server.is_loopback()))
+        .user_agent(concat!("hopline/", env!("CARGO_PKG_VERSION")))
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .timeout_resolve(Some(CONNECT_TIME_MAX))
+        .timeout_connect(Some(CONNECT_TIME_MAX))
+        .timeout_per_read(Some(SILENCE_MAX))
+        .build()
+        .new_agent()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_origin_has_one_spelling() {
+        for (text, expected) in [
+            ("HTTP://LocalHost:8642/", "http://localhost:8642"),
+            ("https://example.com:443", "https://example.com"),
+            ("http://example.com:443", "http://example.com:443"),
+            (" http://[::1]:80 ", "http://[::1]"),
+        ] {
+            assert_eq!(text.parse::<Origin>().unwrap().to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn anything_more_or_less_is_refused() {
+        for (text, said) in [
+            ("null", "expected a URL"),
+            ("localhost:8642", "expected a URL"),
+            ("ftp://localhost", "expected a URL"),
+            ("http://:80", "expected a URL"),
+            ("http://localhost:65616", "expected a URL"),
+            ("http://me:secret@localhost", "password"),
+            ("http://localhost/hopline", "no path"),
+            ("http://localhost?a", "no path"),
+            ("http://localhost#a", "no path"),
+        ] {
+            assert!(text.parse::<Origin>().unwrap_err().contains(said), "{text}");
+        }
+    }
+}

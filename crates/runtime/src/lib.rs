@@ -1,0 +1,12 @@
+//! What every part of the program needs from its surroundings. Internal to hopline: its interface may change with
+//! any release.
+
+pub mod http;
+mod listen;
+pub mod rows;
+mod stop;
+pub mod text;
+pub mod values;
+
+pub use listen::{Address, BindError};
+pub use stop::Stop;
