@@ -1,0 +1,23 @@
+//! The pages, the JSON API and the metrics of `hopline serve`. Internal to hopline: its interface may change with any
+//! release. The HTTP API itself is public.
+//!
+//! `server` takes requests from `connections`, `guard` puts each request to the rules in `access`, and `api`, `metrics` and `pages`
+//! answer it from the monitor's latest view.
+
+mod access;
+mod api;
+mod app;
+mod connections;
+mod failure;
+mod guard;
+mod metrics;
+mod pages;
+mod server;
+
+pub use access::{Access, AccessError, Network, Proxy, Token};
+pub use api::Journeys;
+pub use axum::http::HeaderName;
+pub(crate) use app::App;
+pub use app::{Extras, Panel};
+pub(crate) use failure::Failure;
+pub use server::{Server, StartError};
