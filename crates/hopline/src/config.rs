@@ -8,10 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use hopline_journey::{Correlate, Keys, Options, Pattern, Route};
-
+use hopline_runtime::values;
 use serde::{Deserialize, Deserializer, de};
-
-use crate::args::values;
 
 /// Under `[correlate]`, stands for every topic that is not named.
 const OTHER_TOPICS: &str = "*";

@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod output;
 mod read;
+mod remote;
 
 use std::io;
 use std::process::ExitCode;
@@ -21,6 +22,7 @@ struct Cli {
 
 const AFTER_HELP: &str = "\
 Examples:
+  hopline serve -b localhost:9092
   hopline report stuck_trace -b localhost:9092 --route 'placed > enrich > enriched > ship' --correlate key
   hopline trace --key order-7 -b localhost:9092
 
@@ -28,6 +30,7 @@ Exit codes: 0 fine, 1 a problem was found (--check), 2 could not run, or could n
 
 #[derive(Subcommand)]
 enum Command {
+    Serve(commands::serve::Args),
     Report(commands::report::Args),
     Trace(commands::trace::Args),
     Routes(commands::routes::Args),
@@ -43,6 +46,7 @@ enum Exit {
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Serve(args) => args.run(),
         Command::Report(args) => args.run(),
         Command::Trace(args) => args.run(),
         Command::Routes(args) => args.run(),

@@ -1,8 +1,9 @@
 //! Flags that several commands share.
 
+mod access;
 mod kafka;
 mod source;
-pub mod values;
 
+pub use access::AccessArgs;
 pub use kafka::KafkaArgs;
-pub use source::ReadArgs;
+pub use source::{ReadArgs, SourceArgs};

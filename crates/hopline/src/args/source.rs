@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::bail;
 use bytesize::ByteSize;
 use hopline_journey::{Correlate, Depth, Options, Pattern, Period, Request, clock_ms};
+use hopline_runtime::text;
+use hopline_runtime::values::{self, Time};
 
 use super::KafkaArgs;
-use super::values::{self, Time};
 use crate::config::Config;
-use crate::output::text;
 
 const DEFAULT_LOOKBACK_MS: i64 = 24 * 60 * 60 * 1000;
 
@@ -90,6 +90,12 @@ pub struct ReadArgs {
 }
 
 impl ReadArgs {
+    /// The ids of all these flags, for one that excludes them.
+    pub fn ids() -> Vec<clap::Id> {
+        let command = <ReadArgs as clap::Args>::augment_args(clap::Command::default());
+        command.get_arguments().map(|flag| flag.get_id().clone()).collect()
+    }
+
     pub fn request(&self, depth: Depth) -> anyhow::Result<Request> {
         let clock = clock_ms();
         let bound = |time: Option<Time>, flag: &str| match time {

@@ -1,3 +1,4 @@
 pub mod report;
 pub mod routes;
+pub mod serve;
 pub mod trace;

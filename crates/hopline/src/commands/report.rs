@@ -1,6 +1,7 @@
 use hopline_journey::{Check, Depth, Report, Window};
+use hopline_runtime::values;
 
-use crate::args::{ReadArgs, values};
+use crate::args::ReadArgs;
 use crate::output::{Format, Rows, coverage, tell};
 use crate::read::{Read, read};
 use crate::{Exit, unless_closed};
@@ -19,7 +20,7 @@ pub struct Args {
     #[arg(value_name = "NAME")]
     report: Report,
     /// The length of a window, or `all` for a single one
-    #[arg(long, value_name = "DURATION|all", default_value = "1m", value_parser = values::window)]
+    #[arg(long, value_name = "DURATION|all", default_value = "1m", value_parser = window)]
     window: Window,
     /// Exit with 1 when something is stuck, and with 2 when there were no traces to check
     #[arg(long)]
@@ -45,7 +46,7 @@ impl Args {
         if self.report == Report::StuckTrace {
             check = Some(analysis.check()?);
         }
-        let exit = coverage::tell_coverage(&analysis.coverage());
+        let exit = coverage::tell_coverage(&analysis.coverage(), coverage::READ_EARLIER);
         Ok(exit.max(check.map_or(Exit::Fine, |check| self.conclude(check, exit))))
     }
 
@@ -70,4 +71,8 @@ impl Args {
         }
         columns.iter().copied().filter(|column| self.window != Window::ALL || !column.starts_with("window_")).collect()
     }
+}
+
+fn window(text: &str) -> Result<Window, &'static str> {
+    values::window(text).map(|length| length.and_then(Window::of).unwrap_or(Window::ALL))
 }

@@ -2,11 +2,12 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use hopline_journey::{Analysis, Depth, Options};
+use hopline_runtime::text;
 use serde_json::json;
 
 use crate::args::ReadArgs;
 use crate::config;
-use crate::output::{Format, Rows, coverage, tell, text};
+use crate::output::{Format, Rows, coverage, tell};
 use crate::read::{Read, read};
 use crate::{Exit, unless_closed};
 
@@ -33,8 +34,10 @@ impl Args {
             let mut rows = Rows::new(self.format, &["route"], &[]);
             routes.iter().try_for_each(|route| rows.write(&[json!(route.to_string())])).and_then(|()| rows.finish())
         })?;
-        let exit =
-            coverage::tell_coverage(&hopline_journey::Coverage { suggested_routes: None, ..analysis.coverage() });
+        let exit = coverage::tell_coverage(
+            &hopline_journey::Coverage { suggested_routes: None, ..analysis.coverage() },
+            coverage::READ_EARLIER,
+        );
         if routes.is_empty() {
             tell("no route to suggest: no trace was seen to leave its first topic");
         }

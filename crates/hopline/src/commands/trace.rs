@@ -1,12 +1,14 @@
 use std::ffi::OsString;
 
 use clap::ArgGroup;
-use hopline_journey::{Coverage, Depth, Wanted};
+use hopline_journey::{Coverage, Depth, Found, Wanted};
+use hopline_runtime::http::Origin;
+use hopline_runtime::values;
 
 use crate::args::ReadArgs;
 use crate::output::{Format, coverage, journeys, tell};
 use crate::read::{Read, read};
-use crate::{Exit, unless_closed};
+use crate::{Exit, remote, unless_closed};
 
 /// Show one record's journey: where it is, and why it has gone no further
 #[derive(clap::Args)]
@@ -24,6 +26,9 @@ pub struct Args {
     /// As --key, for a binary key
     #[arg(long, group = "wanted", value_name = "HEX", value_parser = hex_key)]
     key_hex: Option<Wanted>,
+    /// Ask a running `hopline serve` in place of Kafka; a token goes in HOPLINE_TOKEN
+    #[arg(long, value_name = "URL", conflicts_with_all = ReadArgs::ids())]
+    server: Option<Origin>,
     /// `table` is a tree
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
@@ -35,19 +40,34 @@ impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
         let by_key = self.key.clone().map(|key| Wanted::Key(key.into_encoded_bytes()));
         let wanted = by_key.or(self.key_hex.clone()).unwrap_or_else(|| Wanted::Id(self.id.clone().unwrap_or_default()));
-        let Read { mut analysis, bar } = read(&self.read, self.read.source.options()?, Depth::Verdicts)?;
-        let found = analysis.find(&wanted)?;
-        drop(bar);
+        let (found, covered) = self.find(&wanted)?;
         unless_closed(journeys::write(&found, self.format))?;
-        let covered = analysis.coverage();
-        let exit = coverage::tell_coverage(&covered);
+        let exit = coverage::tell_coverage(&covered, self.earlier());
         if found.omitted > 0 {
-            tell(&format!("{} older matches are not shown; narrow --from and --to to see them", found.omitted));
+            let remedy = if self.server.is_some() { "without --server, narrow" } else { "narrow" };
+            tell(&format!("{} older matches are not shown; {remedy} --from and --to to see them", found.omitted));
         }
         if found.journeys.is_empty() && found.untraced.is_empty() {
             self.tell_nothing_found(&covered);
         }
         Ok(exit)
+    }
+
+    fn find(&self, wanted: &Wanted) -> anyhow::Result<(Found, Coverage)> {
+        if let Some(server) = &self.server {
+            return remote::find(server, wanted).map(|answer| (answer.found, answer.coverage));
+        }
+        let Read { mut analysis, bar } = read(&self.read, self.read.source.options()?, Depth::Verdicts)?;
+        let found = analysis.find(wanted)?;
+        drop(bar);
+        Ok((found, analysis.coverage()))
+    }
+
+    fn earlier(&self) -> &'static str {
+        match self.server {
+            Some(_) => "in place of --server, -b with --from start reads further back",
+            None => coverage::READ_EARLIER,
+        }
     }
 
     fn tell_nothing_found(&self, covered: &Coverage) {
@@ -56,7 +76,7 @@ impl Args {
         } else {
             "no record has this key"
         };
-        let earlier = if covered.period.from.is_some() { "; --from start reads further back" } else { "" };
+        let earlier = covered.period.from.map(|_| format!("; {}", self.earlier())).unwrap_or_default();
         tell(&format!("nothing found: {what}{earlier}"));
         if self.key.is_some() && covered.counts.binary_keys > 0 {
             tell(&format!("{} keys are binary or registry-framed; --key-hex takes those", covered.counts.binary_keys));
@@ -64,6 +84,6 @@ impl Args {
     }
 }
 
-fn hex_key(text: &str) -> Result<Wanted, hex::FromHexError> {
-    hex::decode(text.trim().trim_start_matches("0x")).map(Wanted::Key)
+fn hex_key(text: &str) -> Result<Wanted, &'static str> {
+    values::hex(text).map(Wanted::Key)
 }

@@ -2,14 +2,18 @@
 
 use bytesize::ByteSize;
 use hopline_journey::{Counts, Coverage};
+use hopline_runtime::text;
 
-use super::{tell, text};
+use super::tell;
 use crate::Exit;
 
 /// Longer lists are cut, and the rest counted.
 const LISTED_MAX: usize = 20;
 
-pub fn tell_coverage(coverage: &Coverage) -> Exit {
+pub const READ_EARLIER: &str = "--from start reads further back";
+
+/// `earlier` says how to see what lies before the period.
+pub fn tell_coverage(coverage: &Coverage, earlier: &str) -> Exit {
     let counts = &coverage.counts;
     let from = coverage.period.from.map_or("the start".to_owned(), text::time);
     let to = coverage.period.to.map_or("the end".to_owned(), text::time);
@@ -35,7 +39,7 @@ pub fn tell_coverage(coverage: &Coverage) -> Exit {
     if counts.traced() == 0 && counts.untraced > 0 {
         tell("note: no record has a trace; --correlate key follows records by key, with no change to any service");
     } else if counts.read == 0 && coverage.period.from.is_some() {
-        tell("note: no record is that new; --from start reads further back");
+        tell(&format!("note: no record is that new; {earlier}"));
     }
     for problem in &coverage.problems {
         tell(&format!("not read: {problem}"));
@@ -54,7 +58,7 @@ fn tell_some(lines: impl ExactSizeIterator<Item = String>) {
 fn records(counts: &Counts) -> String {
     let committed = counts.traced() + counts.untraced + counts.not_sampled;
     let share = 100.0 * counts.untraced as f64 / committed.max(1) as f64;
-    let outside = counts.read - committed - counts.markers - counts.aborted - counts.open;
+    let outside = counts.read.saturating_sub(committed + counts.markers + counts.aborted + counts.open);
     let mut line = format!(
         "{} read, {} traced by header, {} untraced ({share:.1}%)",
         counts.read, counts.by_header, counts.untraced

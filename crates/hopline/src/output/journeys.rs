@@ -3,9 +3,9 @@
 use std::io::{self, BufWriter, Write};
 
 use hopline_journey::{Found, Journey, JourneyRecord, JourneyStep, RecordOutcome, Standing, StepState, UntracedRecord};
+use hopline_runtime::text::{self, escape};
 use serde_json::{Value, json};
 
-use super::text::{self, escape};
 use super::{Format, Rows};
 
 const CSV_COLUMNS: [&str; 18] = [

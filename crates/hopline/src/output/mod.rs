@@ -2,12 +2,13 @@
 
 pub mod coverage;
 pub mod journeys;
+pub mod log;
 mod rows;
 mod table;
-pub mod text;
 
 use std::io::{self, Write};
 
+use hopline_runtime::text;
 pub use rows::Rows;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

@@ -1,9 +1,8 @@
 //! Rows to stdout, in any format.
 
-use std::borrow::Cow;
 use std::io::{self, BufWriter, StdoutLock, Write};
 
-use serde::Serializer;
+use hopline_runtime::rows;
 use serde_json::Value;
 
 use super::Format;
@@ -29,11 +28,8 @@ impl Rows {
         self.count += 1;
         match self.format {
             Format::Table => self.table.write(row, &mut self.out),
-            Format::Csv => self.out.write_all(&csv_line(row.iter().map(csv_cell))?),
-            Format::Json => {
-                serde_json::Serializer::new(&mut self.out).collect_map(self.columns.iter().zip(row))?;
-                writeln!(self.out)
-            }
+            Format::Csv => rows::write_csv(&mut self.out, row),
+            Format::Json => rows::write_json(&mut self.out, &self.columns, row),
         }
     }
 
@@ -45,28 +41,8 @@ impl Rows {
 
     fn begin(&mut self) -> io::Result<()> {
         if self.format == Format::Csv && self.count == 0 {
-            self.out.write_all(&csv_line(self.columns.iter().map(|column| Cow::from(*column)))?)?;
+            rows::write_csv_heading(&mut self.out, &self.columns)?;
         }
         Ok(())
-    }
-}
-
-fn csv_line<'c>(cells: impl Iterator<Item = Cow<'c, str>>) -> io::Result<Vec<u8>> {
-    let mut line = csv::WriterBuilder::new().buffer_capacity(512).from_writer(Vec::new());
-    line.write_record(cells.map(|cell| cell.into_owned()))?;
-    line.into_inner().map_err(|error| error.into_error())
-}
-
-/// A spreadsheet would run text that begins like a formula, so an apostrophe goes first.
-fn csv_cell(value: &Value) -> Cow<'_, str> {
-    match value {
-        Value::Null => "".into(),
-        Value::String(text)
-            if text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@']) =>
-        {
-            format!("'{text}").into()
-        }
-        Value::String(text) => text.into(),
-        other => other.to_string().into(),
     }
 }

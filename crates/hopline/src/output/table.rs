@@ -2,10 +2,9 @@
 
 use std::io::{self, Write};
 
+use hopline_runtime::text;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
-
-use super::text;
 
 /// Columns are sized to this many rows at a time, so a long table needs little memory.
 const PAGE_ROWS: usize = 2000;

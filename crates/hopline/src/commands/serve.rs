@@ -1,0 +1,104 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use hopline_journey::clock_ms;
+use hopline_journey::live::{DataDir, Keeping};
+use hopline_monitor::Config;
+use hopline_runtime::values::{self, Time};
+use hopline_runtime::{Address, Stop};
+use hopline_web::{Extras, Server};
+use tracing::{info, warn};
+
+use crate::Exit;
+use crate::args::{AccessArgs, KafkaArgs, SourceArgs};
+use crate::output::log;
+
+const DEFAULT_FROM: Time = Time::FromNowMs(-60 * 60 * 1000);
+
+/// Follow the cluster, and serve a live picture of it: pages, a JSON API and metrics
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hopline serve -b localhost:9092 --route 'placed > enrich > enriched > ship' --correlate key",
+    mut_arg("from", |from| from.help(
+        "Where a new store begins: RFC 3339, epoch milliseconds, -15m or start. An existing one resumes [default: -1h]"
+    ))
+)]
+pub struct Args {
+    /// The address of the pages, the API, /metrics and the probes
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8642")]
+    listen: Address,
+    /// Also serve /metrics, /healthz and /readyz here, to anyone
+    #[arg(long, value_name = "HOST:PORT")]
+    metrics_listen: Option<Address>,
+    /// Where journeys are kept
+    #[arg(long, value_name = "DIR", default_value = "hopline-data", help_heading = "Store")]
+    data_dir: PathBuf,
+    /// How long a record is kept after it was read
+    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = retention, help_heading = "Store")]
+    retention: Duration,
+    /// The size beyond which the oldest records go
+    #[arg(long, value_name = "BYTES", default_value = "10GB", value_parser = values::size, help_heading = "Store")]
+    retention_size: ByteSize,
+    /// Forget the stored journeys, and read again from --from
+    #[arg(long, help_heading = "Store")]
+    rebuild: bool,
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    kafka: KafkaArgs,
+    #[command(flatten)]
+    access: AccessArgs,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        log::start();
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        let result = runtime.block_on(self.serve());
+        // A report under way, or a name look-up that hangs, must not hold up the exit.
+        runtime.shutdown_background();
+        result.map(|()| Exit::Fine)
+    }
+
+    async fn serve(&self) -> anyhow::Result<()> {
+        let stop = Stop::on_signals()?;
+        let access = self.access.access()?;
+        let is_exposed = access.no_auth && !self.listen.is_loopback();
+        let server = Server::bind(&self.listen, self.metrics_listen.as_ref(), access).await?;
+        if is_exposed {
+            warn!("--no-auth: anyone who can reach {} sees every key", server.address());
+        }
+        if let Some(address) = server.metrics_address() {
+            info!("metrics and probes are on {address}");
+        }
+        let result = self.follow(&server, stop).await;
+        server.close().await;
+        result.inspect(|()| info!("stopped"))
+    }
+
+    async fn follow(&self, server: &Server, stop: Stop) -> anyhow::Result<()> {
+        let config = self.config()?;
+        let (monitor, follower) = tokio::select! {
+            biased;
+            () = stop.clone().asked() => return Ok(()),
+            started = hopline_monitor::start(config) => started?,
+        };
+        server.open(monitor, Extras::default());
+        info!("listening on {}", server.address());
+        Ok(follower.run(stop.asked()).await?)
+    }
+
+    fn config(&self) -> anyhow::Result<Config> {
+        let (options, settings) = (self.source.options()?, self.kafka.settings()?);
+        let from_ms = self.source.from.unwrap_or(DEFAULT_FROM).resolve(clock_ms());
+        let keeping = Keeping { from_ms, age: self.retention, bytes: self.retention_size.0 };
+        let dir = DataDir::lock(&self.data_dir)?;
+        let max_bytes_per_second = self.source.max_read_rate.map(|rate| rate.0);
+        Ok(Config { settings, options, keeping, dir, rebuild: self.rebuild, max_bytes_per_second })
+    }
+}
+
+fn retention(text: &str) -> Result<Duration, &'static str> {
+    Some(values::duration(text)?).filter(|age| !age.is_zero()).ok_or("this would keep nothing; give a time such as 7d")
+}
