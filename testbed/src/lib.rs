@@ -3,6 +3,7 @@
 //! [`Cluster`] starts brokers and owns them. [`Kafka`] is the address of a running cluster, with helpers
 //! for its clients. Those helpers panic on failure, as a test would.
 
+pub mod browser;
 #[cfg(feature = "clients")]
 mod clients;
 mod cluster;
