@@ -34,7 +34,7 @@ fn check(rules: &Rules, table: &str) {
         let (method, path) = line.split_once(' ').unwrap();
         let mut request = Request::builder().method(method).uri(path);
         for (name, value) in headers.split(',').filter_map(|header| header.split_once(':')) {
-            request = request.header(name.trim(), value.trim());
+            request = request.header(name.trim(), value.trim().as_bytes());
         }
         let (mut request, ()) = request.body(()).unwrap().into_parts();
         request.headers.entry(header::HOST).or_insert("localhost:8642".parse().unwrap());
