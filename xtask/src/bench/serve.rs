@@ -218,7 +218,7 @@ impl Results {
         row("CPU ÷ kcat", format!("{:.2}", intake.cpu_seconds / kcat.cpu_seconds), None);
         row("Catching up, CPU and wall s", format!("{:.1}, {:.1}", intake.cpu_seconds, intake.wall_seconds), None);
         let peak_mb = self.peak_bytes / 1_000_000;
-        row("Peak MB", peak_mb.to_string(), Some(("512 at 10 million traces", peak_mb < 512)));
+        row("Peak MB", peak_mb.to_string(), (*traces >= 10_000_000).then_some(("512", peak_mb < 512)));
         row("Store MB", (self.store_bytes / 1_000_000).to_string(), None);
         row("Restart until quiet, s", format!("{:.1}", self.restart.as_secs_f64()), None);
         for (measure, times, target_ms) in [
