@@ -116,7 +116,8 @@ pub fn bars(title: &str, windows: Windows, measures: &[Measure]) -> Markup {
                         // One lost trace among a million still shows.
                         @let height = (HEIGHT - axis.y(*value)).max(2.0);
                         rect x=(windows.x(index as f64 + 0.12)) width=(windows.x(0.76))
-                            y=(format!("{:.1}", axis.y(total(&measures[..layer], index)) - height)) height=(format!("{height:.1}")) {}
+                            y=(format!("{:.1}", axis.y(total(&measures[..layer], index)) - height))
+                            height=(format!("{height:.1}")) {}
                     }
                 }
             }
@@ -135,7 +136,8 @@ fn figure(title: &str, measures: &[Measure], plot: Markup) -> Markup {
                     span { i.swatch.(measure.class) {} (measure.label) }
                 }
             }
-            svg.chart height=(HEIGHT) tabindex="0" role="img" aria-label={ (title) ". The left and right arrow keys give its values." } { (plot) }
+            svg.chart height=(HEIGHT) tabindex="0" role="img"
+            aria-label={ (title) ". The left and right arrow keys give its values." } { (plot) }
         }
     }
 }
@@ -151,7 +153,8 @@ fn grid(windows: Windows, axis: &Axis, show: impl Fn(f64) -> String) -> Markup {
                 text x="-8" y=(axis.y(value)) dy="4" text-anchor="end" { (show(value)) }
             }
             @for (index, start) in ticks {
-                text x=(windows.x(index as f64 + 0.5)) y=(HEIGHT + 18.0) text-anchor="middle" { (words::clock(start, pattern)) }
+                text x=(windows.x(index as f64 + 0.5)) y=(HEIGHT + 18.0)
+                text-anchor="middle" { (words::clock(start, pattern)) }
             }
         }
     }

@@ -177,14 +177,18 @@ fn coverage(status: &Status) -> Markup {
                     "Covers " (words::counted(coverage.topics.len() as u64, "topic"))
                     @if let Some(from) = coverage.period.from { " since " (words::moment(from)) }
                     @if status.routes_suggested && !status.routes.is_empty() { " · routes are suggested" }
-                    @if !coverage.notes.is_empty() { " · " strong { (words::counted(coverage.notes.len() as u64, "note")) } }
+                    @if !coverage.notes.is_empty() {
+                        " · " strong { (words::counted(coverage.notes.len() as u64, "note")) }
+                    }
                 }
                 dl.facts {
                     @if !coverage.notes.is_empty() { dt { "Notes" } dd { (list(&coverage.notes)) } }
                     dt { "Routes" }
                     dd {
                         @if status.routes.is_empty() { "None given, and the records suggest none." }
-                        @else if status.routes_suggested { "Suggested by the records alone. Check them, and pass them as " code { "--route" } "." }
+                        @else if status.routes_suggested {
+                            "Suggested by the records alone. Check them, and pass them as " code { "--route" } "."
+                        }
                         div.mono { (list(&status.routes)) }
                     }
                     dt { "Topics" } dd.inline { (list(&coverage.topics)) }
@@ -192,9 +196,13 @@ fn coverage(status: &Status) -> Markup {
                     dd {
                         (words::count(counts.read)) " read"
                         @for (count, kind) in kinds { @if count > 0 { ", " (words::count(count)) " " (kind) } }
-                        @for (kind, count) in &counts.bad_headers { ", " (words::count(*count)) " with a bad header (" (kind) ")" }
+                        @for (kind, count) in &counts.bad_headers {
+                            ", " (words::count(*count)) " with a bad header (" (kind) ")"
+                        }
                     }
-                    dt { "Store" } dd { (words::counted(status.traces, "trace")) ", " (ByteSize(status.store_bytes).display().si()) }
+                    dt { "Store" } dd {
+                        (words::counted(status.traces, "trace")) ", " (ByteSize(status.store_bytes).display().si())
+                    }
                     @if let Some(id) = &status.cluster_id { dt { "Cluster" } dd { (parts::name(id)) } }
                     @if let Some(time) = status.judged_at_ms { dt { "Judged at" } dd { (words::moment(time)) } }
                 }
@@ -211,7 +219,9 @@ pub fn login(wrong_token: bool) -> Markup {
                 h1 { "Sign in" }
                 p.muted { "Enter a viewer or operator token. Whoever runs this server has them." }
                 label { "Token" input type="password" name="token" required autofocus autocomplete="current-password"; }
-                @if wrong_token { p.notice.bad role="alert" { (icon(Tone::Bad.shape())) "That token is not known here." } }
+                @if wrong_token {
+                    p.notice.bad role="alert" { (icon(Tone::Bad.shape())) "That token is not known here." }
+                }
                 button.button.primary { "Sign in" }
             }
         }

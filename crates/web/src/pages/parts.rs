@@ -91,7 +91,9 @@ pub fn heading(title: &str, summary: Markup, tools: Markup) -> Markup {
 
 /// Says why there is nothing to show, and what would change that.
 pub fn empty(tone: Tone, title: &str, why: Markup) -> Markup {
-    html! { section.card.empty { span class={ "emblem " (tone.class()) } { (icon(tone.shape())) } h2 { (title) } (why) } }
+    html! {
+        section.card.empty { span class={ "emblem " (tone.class()) } { (icon(tone.shape())) } h2 { (title) } (why) }
+    }
 }
 
 pub fn advice(advice: &str) -> Markup {

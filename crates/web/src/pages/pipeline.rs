@@ -17,7 +17,10 @@ pub fn page(overview: &Overview, status: &Status, range: &Range, selected: Optio
     let graph = Graph::new(overview);
     let summary = match range.from_ms {
         Some(_) => {
-            html! { "Rates and latency since " (words::clock(overview.from_ms, "%b %-d, %H:%M UTC")) ". Stuck counts are as of now." }
+            html! {
+                "Rates and latency since " (words::clock(overview.from_ms, "%b %-d, %H:%M UTC"))
+                ". Stuck counts are as of now."
+            }
         }
         None => html! { "Rates and latency over all that is stored. Stuck counts are as of now." },
     };
@@ -32,7 +35,9 @@ pub fn page(overview: &Overview, status: &Status, range: &Range, selected: Optio
             (headlines(overview, status))
             @if status.traces == 0 && status.coverage.counts.untraced > 0 { (no_graph(overview, status)) }
             (graph::section(&graph, overview, range, selected))
-            details #topics .card open[status.traces == 0] { summary.bar { "Topics and consumer groups" } (topics(overview)) }
+            details #topics .card open[status.traces == 0] {
+                summary.bar { "Topics and consumer groups" } (topics(overview))
+            }
         }
     };
     Page { from: Some(range.from.clone()), ..Page::new(Section::Pipeline, "Pipeline", body) }
@@ -46,11 +51,12 @@ fn headlines(overview: &Overview, status: &Status) -> Markup {
     let records: u64 = overview.topics.iter().map(|topic| topic.records).sum();
     let (arrived, done) = (sum(|step| step.delivery.arrived), sum(|step| step.delivery.done));
     let share = if arrived == 0 { words::NONE.to_owned() } else { words::percent(done as f64 / arrived as f64) };
+    let stuck = status.judged_at_ms.map_or(words::NONE.to_owned(), |_| words::count(status.stuck));
     let timed = overview.steps.iter().filter_map(|step| Some((step.delivery.p99_ms?, step)));
     let slowest = timed.max_by(|a, b| a.0.total_cmp(&b.0));
     html! {
         div #headlines .tiles {
-            a.card href="/stuck" { (tile("Stuck now", words::count(status.stuck), stuck_note(overview, status))) }
+            a.card href="/stuck" { (tile("Stuck now", stuck, stuck_note(overview, status))) }
             div.card {
                 (tile("Throughput", words::rate(records, overview.seconds), html! {
                     (words::counted(records, "record")) " on " (words::counted(overview.topics.len() as u64, "topic"))
@@ -64,7 +70,9 @@ fn headlines(overview: &Overview, status: &Status) -> Markup {
             }
             div.card {
                 (tile("Slowest step, p99", words::latency(slowest.map(|(ms, _)| ms)), html! {
-                    @if let Some((_, step)) = slowest { (parts::name(&step.step.service)) " on " (parts::name(&step.step.topic)) }
+                    @if let Some((_, step)) = slowest {
+                        (parts::name(&step.step.service)) " on " (parts::name(&step.step.topic))
+                    }
                     @else { "No step was timed in this range" }
                 }))
             }
@@ -90,7 +98,12 @@ fn no_graph(overview: &Overview, status: &Status) -> Markup {
     let (title, why) = if status.judged_at_ms.is_none() {
         ("Reading the cluster", html! { p { "The graph appears with the first traced records." } })
     } else if overview.topics.is_empty() {
-        let why = html! { p { "The cluster has no topic that " code { "--topics" } " or a route selects. New topics appear by themselves." } };
+        let why = html! {
+            p {
+                "The cluster has no topic that " code { "--topics" }
+                " or a route selects. New topics appear by themselves."
+            }
+        };
         ("No topics to follow", why)
     } else if status.traces > 0 {
         (
@@ -106,16 +119,28 @@ fn no_graph(overview: &Overview, status: &Status) -> Markup {
 fn ways_to_trace(status: &Status) -> Markup {
     html! {
         p {
-            @match status.coverage.counts.read {
-                0 => "No record has been written in the time that hopline covers.",
-                read => { "hopline has read " (words::counted(read, "record")) ", and holds no trace. You can already search them by key." }
+            @match status.coverage.counts.untraced {
+                0 => "No traced record was written in the time that hopline covers.",
+                read => {
+                    "hopline has read " (words::counted(read, "record"))
+                    " with no trace. You can already search them by key."
+                }
             }
             " There are three ways to get a graph:"
         }
         div.ways {
-            div { h3 { "Follow records by key" } p { "No service has to change." } code { "hopline serve --correlate key --rebuild" } }
-            div { h3 { "Use an id that you have" } p { "A header, a JSON field or W3C " code { "traceparent" } "." } code { "--correlate header:order-id --rebuild" } }
-            div { h3 { "Add trace headers" } p { "Gives exact journeys, with waiting told from processing." } code { "docs/library.md" } }
+            div {
+                h3 { "Follow records by key" } p { "No service has to change." }
+                code { "hopline serve --correlate key --rebuild" }
+            }
+            div {
+                h3 { "Use an id that you have" } p { "A header, a JSON field or W3C " code { "traceparent" } "." }
+                code { "--correlate header:order-id --rebuild" }
+            }
+            div {
+                h3 { "Add trace headers" } p { "The hopline-isotope library gives exact journeys." }
+                code { "docs/library.md" }
+            }
         }
     }
 }
@@ -128,12 +153,20 @@ fn topics(overview: &Overview) -> Markup {
     html! {
         div.scroll {
             table {
-                thead { tr { th { "Topic" } th.number { "Partitions" } th.number { "Rate" } th { "Consumer group" } th { "State" } th.number { "Lag in offsets" } } }
+                thead {
+                    tr {
+                        th { "Topic" } th.number { "Partitions" } th.number { "Rate" } th { "Consumer group" }
+                        th { "State" } th.number { "Lag in offsets" }
+                    }
+                }
                 @for topic in &shown { (topic_rows(topic, overview.seconds)) }
             }
         }
         @if overview.topics.len() > TOPICS_MAX {
-            p.foot { "These are the " (TOPICS_MAX) " topics with the most lag, of " (overview.topics.len()) ". Narrow " code { "--topics" } " to see others." }
+            p.foot {
+                "These are the " (TOPICS_MAX) " topics with the most lag, of " (overview.topics.len()) ". Narrow "
+                code { "--topics" } " to see others."
+            }
         }
     }
 }
@@ -152,7 +185,8 @@ fn topic_rows(topic: &TopicSummary, seconds: f64) -> Markup {
             @for (index, group) in topic.groups.iter().take(GROUPS_MAX).enumerate() {
                 tr {
                     @if index == 0 { (lead) }
-                    td { (parts::name(&group.group)) } td { (parts::members(group)) } td.number { (words::count(group.lag)) }
+                    td { (parts::name(&group.group)) } td { (parts::members(group)) }
+                    td.number { (words::count(group.lag)) }
                 }
             }
             @if more > 0 { tr { td.muted colspan="3" { "and " (more) " more" } } }

@@ -109,7 +109,8 @@ fn tabs(request: &Request) -> Markup {
     html! {
         nav.tabs aria-label="Reports" {
             @for report in Report::ALL {
-                a href=(href(report)) aria-current=[(report == request.report).then_some("page")] { (describe(report).0) }
+                a href=(href(report))
+                aria-current=[(report == request.report).then_some("page")] { (describe(report).0) }
             }
         }
     }
@@ -121,7 +122,9 @@ fn form(request: &Request) -> Markup {
         form.fields action={ "/reports/" (request.report) } {
             label { "From" input name="from" value=[from] title="-15m, start, or a time such as 2026-03-01T09:30:00Z"; }
             label { "To" input name="to" value=[to] placeholder="the end"; }
-            @if let Some(window) = window { label { "Window" input name="window" value=(window) title="A duration such as 1m, or all"; } }
+            @if let Some(window) = window {
+                label { "Window" input name="window" value=(window) title="A duration such as 1m, or all"; }
+            }
             button.button.primary { "Run" }
             span.muted { "Run at " (words::moment(request.now_ms)) ". Reports do not update by themselves." }
         }
@@ -138,7 +141,10 @@ fn nothing(report: Report) -> Markup {
         Tone::Quiet,
         "No rows",
         html! {
-            p { (why) " " code { "start" } " in From covers all that is stored, and the " a href="/" { "pipeline page" } " shows what is traced." }
+            p {
+                (why) " " code { "start" } " in From covers all that is stored, and the " a href="/" { "pipeline page" }
+                " shows what is traced."
+            }
         },
     )
 }
@@ -156,13 +162,19 @@ fn table(request: &Request, rows: &Rows) -> Markup {
                     thead { tr { @for (_, column, is_numeric) in &columns { th.number[*is_numeric] { (column) } } } }
                     tbody {
                         @for row in &rows.shown {
-                            tr { @for (index, column, is_numeric) in &columns { td.number[*is_numeric] { (cell(column, &row[*index])) } } }
+                            tr {
+                                @for (index, column, is_numeric) in &columns {
+                                    td.number[*is_numeric] { (cell(column, &row[*index])) }
+                                }
+                            }
                         }
                     }
                 }
             }
             p.foot {
-                @if rows.total > ROWS_MAX { "The first " (ROWS_MAX) " of " (words::count(rows.total as u64)) " rows. The download has them all." }
+                @if rows.total > ROWS_MAX {
+                    "The first " (ROWS_MAX) " of " (words::count(rows.total as u64)) " rows. The download has them all."
+                }
                 @else { (words::counted(rows.total as u64, "row")) "." }
                 " Times are UTC."
             }

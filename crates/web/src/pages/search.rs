@@ -65,7 +65,8 @@ pub fn page(question: &Question, found: &Found, status: &Status) -> Page {
         ([], []) => nothing(&question.text, status),
         (journeys, untraced) => html! {
             (parts::heading("Search", html! {
-                (words::counted((journeys.len() + untraced.len()) as u64, "result")) " for " (name(&question.text)) ", newest first."
+                (words::counted((journeys.len() + untraced.len()) as u64, "result")) " for " (name(&question.text))
+                ", newest first."
                 @if found.omitted > 0 { " At least " (words::count(found.omitted as u64)) " older are not shown." }
             }, html! {}))
             @if !journeys.is_empty() { (journey_table(journeys)) }
@@ -79,7 +80,10 @@ pub fn page(question: &Question, found: &Found, status: &Status) -> Page {
 fn nothing(text: &str, status: &Status) -> Markup {
     let coverage = &status.coverage;
     let why = html! {
-        p { "Search takes a whole trace id, correlation id or record key, or a binary key in hex. Keys are matched exactly, letter case included." }
+        p {
+            "Search takes a whole trace id, correlation id or record key, or a binary key in hex. Keys are matched "
+            "exactly, letter case included."
+        }
         p {
             "hopline holds " (words::counted(coverage.topics.len() as u64, "topic"))
             @if let Some(from) = coverage.period.from { " since " (words::moment(from)) }
@@ -97,14 +101,22 @@ fn journey_table(journeys: &[Journey]) -> Markup {
     html! {
         section #journeys .card.scroll {
             table {
-                thead { tr { th { "Trace" } th { "Began" } th { "Pipeline" } th { "Last seen on" } th.number { "Records" } th { "State" } } }
+                thead {
+                    tr {
+                        th { "Trace" } th { "Began" } th { "Pipeline" } th { "Last seen on" } th.number { "Records" }
+                        th { "State" }
+                    }
+                }
                 tbody {
                     @for journey in journeys {
                         tr id={ "trace-" (journey.trace_id) } {
                             td { a href=(journey_link(&journey.trace_id)) { (name(&journey.trace_id)) } }
                             td.tight { (journey.origin_ts_ms.map_or(words::NONE.to_owned(), words::moment)) }
                             td { (name(journey.pipeline.as_deref().unwrap_or(words::NONE))) }
-                            td { @if let Some(last) = journey.records.iter().max_by_key(|record| record.arrival_ms) { (name(&last.topic)) } }
+                            td {
+                                @if let Some(last)
+                                = journey.records.iter().max_by_key(|record| record.arrival_ms) { (name(&last.topic)) }
+                            }
                             td.number { (journey.records.len() + journey.records_omitted) }
                             td { (journey::verdict(journey)) }
                         }
@@ -121,7 +133,12 @@ fn untraced_table(records: &[UntracedRecord]) -> Markup {
             h2.bar { "Records with this key and no trace" }
             div.scroll {
                 table {
-                    thead { tr { th { "Topic" } th.number { "Partition" } th.number { "Offset" } th { "Written" } th { "Consumer groups" } } }
+                    thead {
+                        tr {
+                            th { "Topic" } th.number { "Partition" } th.number { "Offset" } th { "Written" }
+                            th { "Consumer groups" }
+                        }
+                    }
                     tbody {
                         @for record in records {
                             tr {
@@ -129,7 +146,9 @@ fn untraced_table(records: &[UntracedRecord]) -> Markup {
                                 td.number { (record.partition) } td.number { (record.offset) }
                                 td.tight { (words::moment(record.timestamp_ms)) }
                                 td {
-                                    @if record.groups.is_empty() { span.muted { "No group has committed on this topic" } }
+                                    @if record.groups.is_empty() {
+                                        span.muted { "No group has committed on this topic" }
+                                    }
                                     @for group in &record.groups { (standing(group)) }
                                 }
                             }

@@ -46,11 +46,16 @@ pub fn all(groups: &[StuckGroup], status: &Status) -> Page {
         @if groups.is_empty() { (nothing(status)) }
         @for group in shown {
             (finding(group, html! {
-                @if group.traces > 0 { a href=(stuck_link(&group.step, group.reason)) { "Show " (words::counted(group.traces, "trace")) } }
+                @if group.traces > 0 {
+                    a href=(stuck_link(&group.step, group.reason)) { "Show " (words::counted(group.traces, "trace")) }
+                }
             }))
         }
         @if groups.len() > GROUPS_MAX {
-            p.muted { (groups.len() - GROUPS_MAX) " smaller groups are in the " a href="/reports/stuck_trace" { "stuck_trace report" } "." }
+            p.muted {
+                (groups.len() - GROUPS_MAX) " smaller groups are in the "
+                a href="/reports/stuck_trace" { "stuck_trace report" } "."
+            }
         }
     };
     Page::new(Section::Stuck, "Stuck", body)
@@ -63,7 +68,9 @@ fn nothing(status: &Status) -> Markup {
         (
             Tone::Quiet,
             "No traces to judge",
-            html! { "Only a traced record can be stuck. The " a href="/" { "pipeline page" } " says how to get traces." },
+            html! {
+                "Only a traced record can be stuck. The " a href="/" { "pipeline page" } " says how to get traces."
+            },
         )
     } else if status.routes.is_empty() {
         (
@@ -80,7 +87,9 @@ fn nothing(status: &Status) -> Markup {
         (
             Tone::Good,
             title,
-            html! { "A trace appears here when a step of its route misses its deadline, and goes when the step is done." },
+            html! {
+                "A trace appears here when a step of its route misses its deadline, and goes when the step is done."
+            },
         )
     };
     parts::empty(tone, title, html! { p { (why) } })
@@ -101,7 +110,8 @@ fn finding(group: &StuckGroup, more: Markup) -> Markup {
                 span {
                     (words::sentence(&group.detail)) @if group.traces > 1 { span.muted { " (Oldest trace.)" } }
                     @if group.backlog_offsets > 0 {
-                        " The backlog has " (words::counted(group.backlog_offsets, "offset")) " older than anything stored."
+                        " The backlog has " (words::counted(group.backlog_offsets, "offset"))
+                        " older than anything stored."
                     }
                 }
             }
@@ -124,7 +134,10 @@ pub fn one(choice: &Choice, groups: &[StuckGroup], rows: &[StuckRow]) -> Page {
         } @else {
             (parts::empty(Tone::Quiet, "None for this reason now", html! {
                 p { "No trace is stuck at " (parts::step(&choice.step)) " as “" (words::reason(choice.reason)) "”." }
-                p { "Any that were have moved on, have left the store, or are stuck for " a href="/stuck" { "another reason" } "." }
+                p {
+                    "Any that were have moved on, have left the store, or are stuck for "
+                    a href="/stuck" { "another reason" } "."
+                }
             }))
         }
     };
@@ -135,11 +148,20 @@ fn table(rows: &[StuckRow]) -> Markup {
     html! {
         section #traces .card.scroll {
             table {
-                thead { tr { th { "Trace" } th { "Key" } th.number { "Partition" } th.number { "Offset" } th.number { "Stuck for" } th { "Evidence" } } }
+                thead {
+                    tr {
+                        th { "Trace" } th { "Key" } th.number { "Partition" } th.number { "Offset" }
+                        th.number { "Stuck for" } th { "Evidence" }
+                    }
+                }
                 tbody {
                     @for row in rows {
                         tr id={ "at-" (row.partition) "-" (row.offset) } {
-                            td.tight { @if let Some(id) = &row.trace_id { a href=(journey_link(id)) { (name(&words::shorten(id, 36))) } } }
+                            td.tight {
+                                @if let Some(id) = &row.trace_id {
+                                    a href=(journey_link(id)) { (name(&words::shorten(id, 36))) }
+                                }
+                            }
                             td {
                                 (name(row.key.as_deref().unwrap_or(words::NONE)))
                                 @if row.key_encoding.as_deref() == Some("hex") { span.muted { " hex" } }

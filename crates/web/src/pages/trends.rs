@@ -18,13 +18,17 @@ pub fn page(all: &[Series], windows: Windows, range: &Range, filter: Option<&str
     let page_link = |skip: usize| {
         link("/trends", &[("from", Some(&range.from)), ("name", filter), ("skip", Some(&skip.to_string()))])
     };
-    let summary = html! { "By the time at which each trace began, in windows of " (words::counted(windows.minutes.into(), "minute")) ". Times are UTC." };
+    let summary = html! {
+        "By the time at which each trace began, in windows of " (words::counted(windows.minutes.into(), "minute"))
+        ". Times are UTC."
+    };
     let tools = html! {
         div.tools {
             form.search action="/trends" {
                 (icon(parts::SEARCH))
                 input type="hidden" name="from" value=(range.from);
-                input #filter type="search" name="name" value=[filter] aria-label="Filter by service or topic" placeholder="Filter by service or topic";
+                input #filter type="search" name="name" value=[filter] aria-label="Filter by service or topic"
+                placeholder="Filter by service or topic";
             }
             (range.picker("/trends", ("name", filter)))
         }
@@ -33,10 +37,15 @@ pub fn page(all: &[Series], windows: Windows, range: &Range, filter: Option<&str
         (parts::heading("Trends", summary, tools))
         @if all.is_empty() {
             (parts::empty(Tone::Quiet, "No steps to chart", html! {
-                p { "Charts follow the steps of a route. Give one with " code { "--route" } ", or let traced records suggest one: the " a href="/" { "pipeline page" } " says how." }
+                p {
+                    "Charts follow the steps of a route. Give one with " code { "--route" }
+                    ", or let traced records suggest one: the " a href="/" { "pipeline page" } " says how."
+                }
             }))
         } @else if matching.is_empty() {
-            (parts::empty(Tone::Quiet, "No step matches", html! { p { "No service or topic has that in its name. Clear the filter to see all steps." } }))
+            (parts::empty(Tone::Quiet, "No step matches", html! {
+                p { "No service or topic has that in its name. Clear the filter to see all steps." }
+            }))
         }
         @for series in matching.iter().skip(skip).take(PAGE_STEPS) { (charts(series, windows)) }
         (parts::pager(skip, PAGE_STEPS, matching.len(), page_link))

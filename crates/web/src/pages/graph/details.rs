@@ -20,16 +20,23 @@ pub fn panel(graph: &Graph<'_>, overview: &Overview, range: &Range, node: Node<'
                     span.muted { @if matches!(node, Node::Topic(_)) { "Topic" } @else { "Service" } }
                     h2 { (name(node.name())) }
                 }
-                a #close .plain href=(link("/", &[from])) aria-label="Close details" data-swap { (icon("M4 4l8 8M12 4l-8 8")) }
+                a #close .plain href=(link("/", &[from])) aria-label="Close details"
+                data-swap { (icon("M4 4l8 8M12 4l-8 8")) }
             }
             @match node {
                 Node::Topic(topic) => (topic_facts(overview, topic)),
                 Node::Service(service) => (service_facts(overview, service)),
-                Node::Unknown(_) => section { p.muted { "No header names this service. Put its consumer group's name in a " code { "--route" } "." } }
+                Node::Unknown(_) => section {
+                    p.muted {
+                        "No header names this service. Put its consumer group's name in a " code { "--route" } "."
+                    }
+                }
             }
             @for step in &steps { (step_facts(step)) }
             @if !steps.is_empty() {
-                section { a href=(link("/trends", &[from, ("name", Some(node.name()))])) { "Latency and delivery over time" } }
+                section {
+                    a href=(link("/trends", &[from, ("name", Some(node.name()))])) { "Latency and delivery over time" }
+                }
             }
         }
     }
@@ -37,7 +44,13 @@ pub fn panel(graph: &Graph<'_>, overview: &Overview, range: &Range, node: Node<'
 
 fn topic_facts(overview: &Overview, topic: &str) -> Markup {
     let Some(summary) = overview.topics.iter().find(|summary| summary.topic == topic) else {
-        return html! { section { p.muted { "hopline does not read this topic: it does not exist, or " code { "--topics" } " leaves it out." } } };
+        return html! {
+            section {
+                p.muted {
+                    "hopline does not read this topic: it does not exist, or " code { "--topics" } " leaves it out."
+                }
+            }
+        };
     };
     html! {
         section {
@@ -60,7 +73,9 @@ fn service_facts(overview: &Overview, service: &str) -> Markup {
         @if !writes.is_empty() {
             section {
                 dl.pairs {
-                    @for writes in writes { dt { "To " (name(&writes.topic)) } dd { (words::rate(writes.records, overview.seconds)) } }
+                    @for writes in writes {
+                        dt { "To " (name(&writes.topic)) } dd { (words::rate(writes.records, overview.seconds)) }
+                    }
                 }
             }
         }

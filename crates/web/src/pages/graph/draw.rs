@@ -17,14 +17,19 @@ const NAME_COLUMNS_MAX: usize = 26;
 /// Names are set in a 12px monospace font, so their width is known without measuring.
 const COLUMN_WIDTH: f64 = 7.25;
 const READ_LABEL: Size = Size { width: 96.0, height: 84.0 };
-const WRITE_LABEL: Size = Size { width: 32.0, height: 30.0 };
+const WRITE_LABEL: Size = Size { width: 40.0, height: 30.0 };
+const DEAD_LETTER_LABEL: Size = Size { width: 64.0, height: 36.0 };
 const ARROW_LENGTH: f64 = 7.0;
 
 pub fn svg(graph: &Graph<'_>, overview: &Overview, range: &Range, selected: Option<Node<'_>>) -> Markup {
     let nodes: Vec<Node> = graph.nodes.iter().copied().collect();
     let sizes: Vec<Size> = nodes.iter().map(|node| size(*node)).collect();
     let index = |node: &Node| nodes.partition_point(|other| other < node);
-    let label = |edge: &Edge| if edge.steps.is_empty() { WRITE_LABEL } else { READ_LABEL };
+    let label = |edge: &Edge| match edge.steps[..] {
+        [] if edge.is_dead_letter => DEAD_LETTER_LABEL,
+        [] => WRITE_LABEL,
+        _ => READ_LABEL,
+    };
     let links: Vec<Link> = graph
         .edges
         .iter()
@@ -88,8 +93,10 @@ fn draw_edge(edge: &Edge<'_>, link: &Link, route: &Route, seconds: f64) -> Marku
             path.head d=(arrowhead(route)) {}
             g transform={ "translate(" (route.label.x) " " (route.label.y) ")" } {
                 @if let Some(records) = records { text.rate y="-7" { (words::rate(records, seconds)) } }
-                @if slowest.is_some() { text.slow y=(if tone > Tone::Good { -22 } else { 16 }) { "p99 " (words::latency(slowest)) } }
-                @if edge.is_dead_letter { text.slow y="15" { "dead letters" } }
+                @if slowest.is_some() {
+                    text.slow y=(if tone > Tone::Good { -22 } else { 16 }) { "p99 " (words::latency(slowest)) }
+                }
+                @if edge.is_dead_letter { text.slow y="16" { "dead letters" } }
                 @if tone > Tone::Good { (stuck_label(&edge.steps)) }
             }
         }

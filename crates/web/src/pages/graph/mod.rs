@@ -23,11 +23,14 @@ pub fn section(graph: &Graph<'_>, overview: &Overview, range: &Range, selected: 
             div.bar {
                 label.search {
                     (icon(parts::SEARCH))
-                    input #find type="search" autocomplete="off" aria-label="Find a service or topic" placeholder="Find a service or topic";
+                    input #find type="search" autocomplete="off" aria-label="Find a service or topic"
+                    placeholder="Find a service or topic";
                 }
                 span #matches .muted role="status" data-keep {}
                 div.tools {
-                    @if overview.steps.iter().any(model::is_stuck) { button #next-stuck .button type="button" { "Next stuck" } }
+                    @if overview.steps.iter().any(model::is_stuck) {
+                        button #next-stuck .button type="button" { "Next stuck" }
+                    }
                     (tool("out", "Zoom out", "M3.5 8h9"))
                     (tool("in", "Zoom in", "M3.5 8h9M8 3.5v9"))
                     (tool("fit", "Fit the whole graph", "M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10"))
@@ -46,8 +49,10 @@ pub fn section(graph: &Graph<'_>, overview: &Overview, range: &Range, selected: 
             }
             @if graph.omitted > 0 {
                 p.foot {
-                    "The graph holds " (NODES_MAX) " nodes and " (EDGES_MAX) " edges, stuck steps first, and leaves out "
-                    (words::count(graph.omitted as u64)) " steps and writers. Narrow " code { "--topics" } " to see them."
+                    "The graph holds " (NODES_MAX) " nodes and " (EDGES_MAX)
+                    " edges, stuck steps first, and leaves out "
+                    (words::count(graph.omitted as u64)) " steps and writers. Narrow " code { "--topics" }
+                    " to see them."
                 }
             }
         }

@@ -30,8 +30,12 @@ pub fn section(journey: &Journey, now_ms: i64) -> Markup {
             }
             @if let Some(pipeline) = &journey.pipeline { div { dt { "Pipeline" } dd { (name(pipeline)) } } }
             @if let Some(service) = &journey.origin_service { div { dt { "Origin" } dd { (name(service)) } } }
-            @if let Some(time) = journey.origin_ts_ms { div { dt { "Began" } dd { (words::clock(time, "%Y-%m-%d %H:%M:%S%.3f UTC")) } } }
-            div { dt { "Evidence" } dd { @if journey.inferred { "Inferred by correlation" } @else { "Trace headers" } } }
+            @if let Some(time) = journey.origin_ts_ms {
+                div { dt { "Began" } dd { (words::clock(time, "%Y-%m-%d %H:%M:%S%.3f UTC")) } }
+            }
+            div {
+                dt { "Evidence" } dd { @if journey.inferred { "Inferred by correlation" } @else { "Trace headers" } }
+            }
         }
         div #missing { @for (record, step) in stuck.take(EXPLAINED_MAX) { (explanation(record, step)) } }
         (waterfall::section(journey, now_ms))
@@ -51,7 +55,7 @@ pub fn verdict(journey: &Journey) -> Markup {
     let all_are = |outcome| journey.records.iter().all(|record| record.outcome == outcome);
     match steps(journey).filter_map(|(_, step)| step.reason).max_by_key(|reason| Tone::of(*reason)) {
         Some(reason) => badge(Tone::of(reason), &format!("Stuck: {}", words::reason(reason).to_lowercase())),
-        None if has(StepState::Pending) => badge(Tone::Quiet, "On its way"),
+        None if has(StepState::Pending) => badge(Tone::Quiet, "Pending"),
         None if has(StepState::Unproven) => badge(Tone::Quiet, "Unproven"),
         None if has(StepState::Done) => badge(Tone::Good, "Every step done"),
         None if all_are(RecordOutcome::Aborted) => outcome(RecordOutcome::Aborted),

@@ -47,7 +47,8 @@ pub fn section(journey: &Journey, now_ms: i64) -> Markup {
             @for row in rows(journey) { (waterfall.row(row)) }
             div.legend.foot {
                 span { i.swatch.waiting {} "Waiting in the topic" } span { i.swatch.processing {} "Processing" }
-                span { i.swatch.unsplit {} "Either: no marker splits them" } span { i.swatch.missing {} "Missing" }
+                span { i.swatch.unsplit {} "Waiting and processing, with no consume marker between" }
+                span { i.swatch.missing {} "Missing" }
                 @if !waterfall.scale.cuts.is_empty() { span { i.swatch.cut {} "Long gap, not to scale" } }
             }
             @if journey.records_omitted > 0 {
@@ -111,7 +112,7 @@ fn timing(step: &JourneyStep) -> String {
         }
         (Some(waited), _) => format!("read after waiting {}", duration(waited)),
         (None, Some(all)) if step.waited_ms.is_none() => {
-            format!("{} in all; no marker tells waiting from processing", duration(all))
+            format!("{} in all; no marker to split it", duration(all))
         }
         (None, Some(all)) => format!("{} in all; its marker is outside that time", duration(all)),
         (None, None) if step.state == StepState::Done => "not timed".to_owned(),
@@ -197,11 +198,14 @@ impl Waterfall<'_> {
         };
         let notes = html! {
             span title=(hopline_runtime::text::time(record.arrival_ms)) { (self.since_origin(record.arrival_ms)) }
-            @if let Some(service) = record.service.as_ref().filter(|service| *service != UNKNOWN) { span.muted { "by " (name(service)) } }
+            @if let Some(service)
+            = record.service.as_ref().filter(|service| *service != UNKNOWN) { span.muted { "by " (name(service)) } }
             (super::outcome(record.outcome))
             @if record.duplicate { (badge(Tone::Warn, "Duplicate")) }
             @if record.unstamped_copy { (badge(Tone::Quiet, "Unstamped copy")) }
-            @if parent.is_some_and(|parent| record.arrival_ms < parent.arrival_ms) { (badge(Tone::Warn, "Clocks disagree")) }
+            @if parent.is_some_and(|parent| record.arrival_ms < parent.arrival_ms) {
+                (badge(Tone::Warn, "Clocks disagree"))
+            }
             @if let Some(id) = &record.linked_trace_id { a href=(journey_link(id)) { "Joined into another trace" } }
         };
         (label, html! { circle cx=(percent(self.scale.at(record.arrival_ms))) r="4.5" {} }, notes)
@@ -212,7 +216,10 @@ impl Waterfall<'_> {
             (icon(parts::SERVICE))
             div {
                 strong { (name(&step.service)) }
-                small { @if let Some(next) = &step.next_topic { "to " (hopline_runtime::text::escape(next)) } @else { "last step" } }
+                small {
+                    @if let Some(next)
+                    = &step.next_topic { "to " (hopline_runtime::text::escape(next)) } @else { "last step" }
+                }
             }
         };
         let marks = html! {
@@ -221,7 +228,9 @@ impl Waterfall<'_> {
         let is_timed = step.state == StepState::Done && step.duration_ms.is_some();
         let notes = html! {
             (state(step))
-            @if step.duration_ms.into_iter().chain(step.waited_ms).any(|ms| ms < 0) { (badge(Tone::Warn, "Clocks disagree")) }
+            @if step.duration_ms.into_iter().chain(step.waited_ms).any(|ms| ms < 0) {
+                (badge(Tone::Warn, "Clocks disagree"))
+            }
             @if let Some(ms) = step.stuck_for_ms { span { "for " (duration(ms)) } }
             span { (timing(step)) }
             @if !is_timed { small { (words::sentence(&step.detail)) } }

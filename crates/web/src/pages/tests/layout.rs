@@ -54,7 +54,9 @@ fn a_late_source_stands_next_to_what_it_feeds() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+    })]
 
     #[test]
     fn nothing_collides_in_any_graph(pairs in prop::collection::btree_set((0..40_usize, 0..40_usize), 0..60)) {

@@ -153,7 +153,7 @@ fn a_waterfall_tells_each_thing_that_happened_in_order() {
         "waited 1h 0m, processed in 25ms",
         "Clocks disagree",
         "In an open transaction",
-        "18ms in all; no marker tells waiting from processing",
+        "18ms in all; no marker to split it",
         "/search?id=other",
         "Unstamped copy",
         "Duplicate",
