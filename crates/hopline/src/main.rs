@@ -12,6 +12,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+/// The store frees on one thread what another allocated, which fragments the system's allocator and slows it.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Tells where a Kafka event is, and why it has not arrived.
 #[derive(Parser)]
 #[command(version, max_term_width = 110, after_help = AFTER_HELP)]

@@ -42,6 +42,7 @@ pub struct Intake {
     lanes: Arc<[Lane]>,
     period: Period,
     keeps_untraced: bool,
+    sort_key: fn(Id) -> u128,
     extractor: Extractor,
     writer: Writer,
     pieces: Vec<Piece>,
@@ -94,12 +95,17 @@ impl Intake {
             lanes,
             period,
             keeps_untraced: for_verdicts,
+            sort_key: |id| id.0,
             extractor,
             writer,
             pieces: Vec::new(),
             ends: Vec::new(),
             failure: None,
         }
+    }
+    /// Sorts the facts by [`Id::in_store_order`], and not by the id itself.
+    pub(crate) fn in_store_order(self) -> Intake {
+        Intake { sort_key: Id::in_store_order, ..self }
     }
 }
 
@@ -156,7 +162,7 @@ impl Visitor for Intake {
         };
         let file = |id: Id, fact: &Fact<'_>| match fact.role {
             Role::Untraced if !self.keeps_untraced => Ok(()),
-            _ => self.writer.push(id.0, |bytes| {
+            _ => self.writer.push((self.sort_key)(id), |bytes| {
                 fact.encode(bytes);
                 Ok(())
             }),

@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hopline_cluster::{ScanOptions, Source};
+use hopline_cluster::{ScanOptions, Source, Topic};
 use hopline_journey::clock_ms;
 use hopline_journey::live::{Look, Tracker};
 use tokio::sync::watch;
@@ -18,6 +18,8 @@ use crate::{Error, Published};
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const LOOK_EVERY_MAX: Duration = Duration::from_secs(5);
 const LOOKS_PER_PAUSE: u32 = 4;
+/// A long catch-up checks this often for new topics and partitions.
+const TOPICS_EVERY: Duration = Duration::from_secs(5);
 /// After a round, the store is tended for about this long before reading goes on.
 const TEND_FOR: Duration = Duration::from_millis(200);
 const FETCH_MEMORY_BYTES: usize = 24 << 20;
@@ -29,28 +31,39 @@ pub struct Follower {
     tracker: Tracker,
     published: watch::Sender<Published>,
     max_bytes_per_second: Option<u64>,
+    /// The topics of the look that was taken at the start.
+    first_topics: Vec<Topic>,
     /// The problems that the log has told of, and that still hold.
     told: BTreeSet<String>,
 }
 
 /// Takes a look in the order that verdicts rely on: topics, then groups, then end offsets.
-pub(crate) async fn look(source: &Source, tracker: &mut Tracker) -> Result<(), Error> {
+/// Returns the topics that are read.
+pub(crate) async fn look(source: &Source, tracker: &mut Tracker) -> Result<Vec<Topic>, Error> {
     let time_ms = clock_ms();
     let topics = source.topics().await?;
     let read = tracker.select(&topics)?;
     let groups = source.groups(&read).await?;
+    let groups_at_ms = clock_ms();
     let plan = source.plan_unsized(&read, tracker.since(&topics, &read, time_ms)).await?;
-    Ok(block_in_place(|| tracker.begin(Look { time_ms, topics, groups, plan }))?)
+    let followed = among(&topics, &read);
+    block_in_place(|| tracker.begin(Look { time_ms, topics, groups, groups_at_ms, plan }))?;
+    Ok(followed)
+}
+
+fn among(topics: &[Topic], read: &[String]) -> Vec<Topic> {
+    topics.iter().filter(|topic| read.binary_search(&topic.name).is_ok()).cloned().collect()
 }
 
 impl Follower {
     pub(crate) fn new(
         source: Source,
         tracker: Tracker,
+        first_topics: Vec<Topic>,
         published: watch::Sender<Published>,
         max_bytes_per_second: Option<u64>,
     ) -> Self {
-        Follower { source, tracker, published, max_bytes_per_second, told: BTreeSet::new() }
+        Follower { source, tracker, published, max_bytes_per_second, first_topics, told: BTreeSet::new() }
     }
 
     /// Follows the cluster until `stop`. It waits out any trouble with the cluster, and fails only when the store does.
@@ -65,10 +78,10 @@ impl Follower {
     }
 
     async fn follow(&mut self) -> Error {
-        let (mut looked, mut next_look) = (Ok(()), Instant::now() + LOOK_EVERY);
+        let (mut looked, mut next_look) = (Ok(std::mem::take(&mut self.first_topics)), Instant::now() + LOOK_EVERY);
         loop {
             let caught_up = match looked {
-                Ok(()) => self.catch_up(next_look).await,
+                Ok(topics) => self.catch_up(&topics, next_look).await,
                 Err(error) => Err(error),
             };
             match caught_up {
@@ -84,7 +97,9 @@ impl Follower {
     }
 
     /// Reads to the ends of the last look, then tends the store for as long as the next look can wait.
-    async fn catch_up(&mut self, next_look: Instant) -> Result<(), Error> {
+    /// It breaks off for a new look when the topics are no longer `topics`.
+    async fn catch_up(&mut self, topics: &[Topic], next_look: Instant) -> Result<(), Error> {
+        let mut check_topics_at = Instant::now() + TOPICS_EVERY;
         let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(INTAKE_THREADS_MAX);
         while let Some(round) = self.tracker.next_round() {
             let intakes = (0..threads).map(|_| self.tracker.intake(&round)).collect();
@@ -96,6 +111,13 @@ impl Follower {
             let scan = self.source.scan(&round.plan, options, intakes).await?;
             block_in_place(|| self.tracker.finish_round(round, scan, clock_ms()))?;
             self.tend(Instant::now() + TEND_FOR).await?;
+            if Instant::now() >= check_topics_at {
+                let all = self.source.topics().await?;
+                if among(&all, &self.tracker.select(&all)?) != topics {
+                    return Ok(());
+                }
+                check_topics_at = Instant::now() + TOPICS_EVERY;
+            }
         }
         block_in_place(|| self.tracker.reach())?;
         self.tend(next_look.max(Instant::now() + TEND_FOR)).await?;

@@ -62,7 +62,7 @@ pub async fn start(config: Config) -> Result<(Monitor, Follower), Error> {
     let cluster_id = source.cluster_id().map(str::to_owned);
     let mut tracker = block_in_place(|| Tracker::open(dir, cluster_id, options, keeping))?;
     // Until it has seen the groups, a view would call every unread record unknown.
-    follower::look(&source, &mut tracker).await?;
+    let topics = follower::look(&source, &mut tracker).await?;
     let (published, monitor) = watch::channel(Published { view: Arc::new(tracker.view()), outage: None });
-    Ok((Monitor(monitor), Follower::new(source, tracker, published, max_bytes_per_second)))
+    Ok((Monitor(monitor), Follower::new(source, tracker, topics, published, max_bytes_per_second)))
 }

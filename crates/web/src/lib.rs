@@ -16,8 +16,8 @@ mod server;
 
 pub use access::{Access, AccessError, Network, Proxy, Token};
 pub use api::Journeys;
-pub use axum::http::HeaderName;
 pub(crate) use app::App;
 pub use app::{Extras, Panel};
+pub use axum::http::HeaderName;
 pub(crate) use failure::Failure;
 pub use server::{Server, StartError};

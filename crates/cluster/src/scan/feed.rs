@@ -91,9 +91,9 @@ impl Feed {
         self.shared.report(span, message);
     }
 
-    /// Says that nothing of `span` from `offset` on will be visited.
+    /// Says that nothing of `span` from `offset` on will be visited. Pairing markers may have begun before its start.
     pub fn give_up(&self, span: usize, offset: i64) {
-        lock(&self.shared.unread).push((span, offset));
+        lock(&self.shared.unread).push((span, offset.max(self.spans()[span].start)));
     }
 
     /// How much each of `readers` should ask for, to have one read under way and one being visited.

@@ -138,3 +138,15 @@ async fn what_a_broker_finds_corrupt_is_stepped_over() {
     let expected = "topic t0 partition 0: offset 0: the broker finds its log corrupt";
     assert_start_with(&seen.problems, &[expected]);
 }
+
+#[tokio::test]
+async fn a_span_that_is_given_up_is_never_said_to_be_unread_before_its_start() {
+    // With no DescribeProducers, pairing begins at the open transaction, before the span does.
+    let fake = Fake::start(super::fake::KAFKA_2_4, vec![Log::new("n2 p2 n2 n2")]).await;
+    let source = fake.source().await;
+    let mut plan = plan(&source, None).await;
+    (plan.spans[0].start, plan.spans[0].first) = (6, 6);
+    fake.state().topic("t0").fetch_error = Some(ResponseError::TopicAuthorizationFailed);
+    let scan = source.scan(&plan, ScanOptions::default(), vec![Sketcher::default()]).await.unwrap();
+    assert_eq!((plan.spans[0].stable, scan.unread.iter().min()), (2, Some(&(0, 6))));
+}

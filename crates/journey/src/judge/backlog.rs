@@ -35,6 +35,18 @@ impl Situation {
 
 fn backlog<'s>(step: &'s Step, group: &KnownGroup, index: i32, partition: &Partition) -> Option<Backlog<'s>> {
     let committed = *group.offsets.get(&index)?;
+    if let Some(missed) = partition
+        .missed
+        .as_ref()
+        .filter(|missed| committed >= partition.first && missed.end.saturating_sub(committed) > 1)
+    {
+        let offsets = missed.end - missed.start.max(committed);
+        let detail = format!(
+            "group {} stands at offset {committed}, and {offsets} offsets were deleted before it or hopline read them",
+            group.name
+        );
+        return Some(Backlog { step, partition: index, committed, offsets, reason: Reason::Expired, detail });
+    }
     let (offsets, deleted) = (partition.first.saturating_sub(committed), partition.log_start.saturating_sub(committed));
     // A group that has read everything may still stand before a transaction's marker.
     if offsets <= 1 || (deleted <= 1 && committed.max(partition.log_start) >= partition.clear_from) {

@@ -19,10 +19,7 @@ impl Situation {
                 format!("{}, and a filter need write nothing", self.reading(claim))
             }
             Verdict::Unproven(Doubt::OutputsLost) => {
-                format!(
-                    "{}, but {next} has lost offsets to retention or compaction that may have held its output",
-                    self.reading(claim)
-                )
+                format!("{}, but {next} has lost offsets that may have held its output", self.reading(claim))
             }
             Verdict::Unproven(Doubt::SharedOutput) => {
                 format!("{next} has fewer records with its id than there were inputs")
@@ -30,6 +27,7 @@ impl Situation {
             Verdict::Unproven(Doubt::LinksOmitted) => {
                 format!("{}, and some outputs on {next} have more inputs than a header can link", self.reading(claim))
             }
+            Verdict::Pending if self.now_ms == i64::MIN => "not judged yet: hopline is still reading".to_owned(),
             Verdict::Pending if self.now_ms.saturating_sub(record.arrival()) > claim.terms.deadline_ms => {
                 "it was read or committed only just now, so its output may still come".to_owned()
             }

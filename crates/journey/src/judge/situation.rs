@@ -1,6 +1,7 @@
 //! Everything beyond one trace that a verdict depends on.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -36,6 +37,8 @@ pub struct Partition {
     pub lost_until: Option<i64>,
     /// Oldest first.
     pub open: Vec<Transaction>,
+    /// The latest offsets that were deleted before they could be read, while the partition was followed.
+    pub missed: Option<Range<i64>>,
     /// Records from here on came after the moment that verdicts are for.
     pub judged_to: i64,
 }
@@ -60,6 +63,7 @@ impl Partition {
             clear_from: span.start,
             lost_until,
             open: Vec::new(),
+            missed: None,
             judged_to: span.end,
         }
     }
@@ -91,6 +95,8 @@ pub struct Transaction {
 #[derive(Clone)]
 pub struct Situation {
     pub now_ms: i64,
+    /// What `now_ms` will be once the reading under way has ended.
+    pub next_ms: i64,
     pub skew_ms: i64,
     pub names: Arc<Names>,
     pub steps: Arc<Steps>,
@@ -132,7 +138,17 @@ impl Situation {
         let settings =
             steps.all().iter().map(|step| Setting::new(step, options, &log, groups.as_deref(), &names)).collect();
         let progress = Progress::default();
-        Situation { now_ms, skew_ms: millis(options.skew), names, steps, log, progress, groups, settings }
+        Situation {
+            now_ms,
+            next_ms: now_ms,
+            skew_ms: millis(options.skew),
+            names,
+            steps,
+            log,
+            progress,
+            groups,
+            settings,
+        }
     }
 
     pub fn setting(&self, step: &Step) -> &Setting {

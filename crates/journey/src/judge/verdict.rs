@@ -143,7 +143,7 @@ impl Situation {
     /// The next time at which the clock alone may change an unfinished step's verdict.
     pub fn next_change(&self, claim: &Claim<'_>, record: &Fact<'_>) -> Option<i64> {
         let overdue_at = |since: i64| since.saturating_add(claim.terms.deadline_ms).saturating_add(1);
-        let next_look = Case::new(self, claim, record).is_too_new().then(|| self.now_ms.saturating_add(1));
+        let next_look = Case::new(self, claim, record).is_too_new().then_some(self.next_ms);
         let by_arrival = Some(overdue_at(record.arrival())).max(next_look);
         by_arrival.into_iter().chain(claim.evidence.marker.map(overdue_at)).filter(|time| *time > self.now_ms).min()
     }
@@ -213,10 +213,9 @@ impl<'c> Case<'c> {
             return Some(Verdict::Unproven(Doubt::LinksOmitted));
         }
         let age = self.record.timestamp.min(self.record.arrival());
-        self.setting
-            .outputs_lost_until
-            .is_some_and(|until| age <= until)
-            .then_some(Verdict::Unproven(Doubt::OutputsLost))
+        let lost =
+            self.setting.outputs_lost_until.is_some_and(|until| age <= until) || (silent && evidence.output_marked);
+        lost.then_some(Verdict::Unproven(Doubt::OutputsLost))
     }
 
     fn last_cause(&self) -> Cause {

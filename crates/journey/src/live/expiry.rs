@@ -9,7 +9,7 @@ use super::index::Piece;
 use super::jobs::SLICE_TRACES;
 use super::keys::{Key, Table};
 use super::revise::Revision;
-use super::state::State;
+use super::state::{State, TopicState};
 use super::store::Snapshot;
 use crate::encoding::decode;
 use crate::names::Name;
@@ -47,9 +47,15 @@ impl Tracker {
         } else {
             self.expired_at_ms = clock_ms;
         }
-        if self.store.table_bytes() > self.keeping.bytes && clock_ms >= self.compacted_at_ms.saturating_add(EVERY_MS) {
+        for topic in self.state.topics.values_mut() {
+            topic.remade_at_ms.take_if(|time| *time < read_before);
+        }
+        // A reader's snapshot can keep compaction from freeing anything, so the next waits for the tables to grow.
+        if self.store.table_bytes()
+            > self.keeping.bytes.max(self.compacted_bytes.saturating_add(self.keeping.bytes / 10))
+        {
             self.store.compact()?;
-            self.compacted_at_ms = clock_ms;
+            self.compacted_bytes = self.store.table_bytes();
         }
         Ok(any)
     }
@@ -84,7 +90,8 @@ impl Tracker {
 
     /// Forgets all that was concluded from `topic`, whose facts are gone.
     fn forget(&mut self, topic: Name) {
-        self.state.topics.remove(&topic);
+        let remade_at_ms = self.state.topics.remove(&topic).and_then(|topic| topic.remade_at_ms);
+        self.state.topics.insert(topic, TopicState { remade_at_ms, ..TopicState::default() });
         self.state.core.jobs.retain(|job| job.topic != topic);
         self.state.core.census.forget(topic, *self.situation.names.text(topic) == self.options.marker_topic);
         for step in self.situation.steps.clone().all() {

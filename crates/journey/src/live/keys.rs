@@ -2,7 +2,6 @@
 
 use std::io;
 
-use hopline_isotope::format::TraceId;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -63,9 +62,8 @@ impl Key {
         self
     }
 
-    /// As the trace id itself, which begins with its time, so that new traces lie together.
     pub fn id(self, id: Id) -> Key {
-        self.bytes(&id.trace().0)
+        self.bytes(&id.in_store_order().to_be_bytes())
     }
 
     pub fn name(self, name: Name) -> Key {
@@ -111,7 +109,7 @@ impl AsRef<[u8]> for Key {
 
 /// The id with which a key ends.
 pub fn last_id(key: &[u8]) -> io::Result<Id> {
-    Ok(Id::of_trace(TraceId(*key.last_chunk().ok_or_else(short)?)))
+    Ok(Id::from_store_order(u128::from_be_bytes(*key.last_chunk().ok_or_else(short)?)))
 }
 
 /// The number that comes just before that id.

@@ -62,7 +62,14 @@ impl View {
             seconds: (self.looked_at_ms.saturating_sub(began) as f64 / 1000.0).max(1.0),
             steps: self.steps_in_order().into_iter().map(step).collect(),
             writes,
-            topics: self.status.coverage.topics.iter().map(topic).collect(),
+            topics: self
+                .status
+                .coverage
+                .topics
+                .iter()
+                .filter(|topic| **topic != self.marker_topic)
+                .map(topic)
+                .collect(),
         })
     }
 

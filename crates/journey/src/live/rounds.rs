@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hopline_cluster::{Outcome, Plan, Scan, Span, Topic};
 
 use super::Tracker;
@@ -15,7 +15,7 @@ use super::revise::Revision;
 use super::state::PartitionState;
 use crate::error::Error;
 use crate::intake::{Harvest, Intake, Lane};
-use crate::judge::{Partition, Transaction};
+use crate::judge::{Log, Partition, Transaction};
 use crate::names::Name;
 use crate::record::{Fact, Id, Position, Role};
 use crate::route::Steps;
@@ -34,6 +34,9 @@ const PIECE_FILINGS_MAX: usize = 2048;
 const SHORT_LOOKS_MAX: u32 = 5;
 /// Of the records with headers under one correlation id, the newest so many are judged again at once when it changes.
 const GUESTS_MAX: usize = 16;
+
+/// A record's offset and timestamp, and an id that it is filed under.
+type Filing = (i64, i64, Id);
 
 /// The look being read up to.
 #[derive(Default)]
@@ -85,7 +88,7 @@ impl Tracker {
         }
         let is_another = topic.id.zip(id).is_some_and(|(known, seen)| known != seen);
         if !topic.purging && (is_another || (is_short && (id.is_none() || short_looks >= SHORT_LOOKS_MAX))) {
-            topic.purging = true;
+            (topic.purging, topic.remade_at_ms) = (true, Some(self.reading.time_ms));
         }
         topic.id = id.or(topic.id);
         !topic.purging
@@ -101,6 +104,7 @@ impl Tracker {
         state.summary.log_start = span.log_start;
         if state.next < span.log_start {
             // The marker of a transaction that was open may be among the offsets that are gone.
+            state.summary.missed = Some(state.next..span.log_start);
             (state.next, state.summary.lost_until) = (span.log_start, Some(i64::MAX));
             for (producer_id, first) in std::mem::take(&mut state.open) {
                 let action = Action::Resolve { producer_id, committed: None };
@@ -146,6 +150,7 @@ impl Tracker {
     pub fn intake(&self, round: &Round) -> Intake {
         let period = Period { from: self.state.core.from_ms, to: None };
         Intake::new(round.lanes.clone(), period, self.options.keys, true, &self.situation.names, &round.space)
+            .in_store_order()
     }
 
     /// Stores what the round read, with its offsets, in one write.
@@ -193,8 +198,8 @@ impl Tracker {
         self.refresh();
         let bytes = self.commit(|revision, _| file(revision, &harvest, clock_ms))?;
         let offsets: u64 = round.plan.spans.iter().map(|span| span.end.abs_diff(span.start)).sum();
-        if bytes > 0 {
-            self.reading.round_offsets = offsets.saturating_mul(ROUND_BYTES) / bytes;
+        if let Some(fitting) = offsets.saturating_mul(ROUND_BYTES).checked_div(bytes) {
+            self.reading.round_offsets = fitting;
             self.audit.1 = true;
         }
         Ok(())
@@ -202,6 +207,13 @@ impl Tracker {
 
     /// Moves the point up to which each partition can be judged, and gives up on markers that never came.
     pub(super) fn close_reading(&mut self) {
+        let names = &self.situation.names;
+        let mut log = Log { selection: self.selection.clone(), ..Log::default() };
+        log.mark_unreadable(&self.problems, names);
+        let finished: HashSet<Name> = self.reading.finished.iter().map(|(topic, ..)| *topic).collect();
+        for (name, topic) in &mut self.state.topics {
+            topic.whole = finished.contains(name) && !log.unreadable.contains(name);
+        }
         for (topic, partition, stable) in std::mem::take(&mut self.reading.finished) {
             let state = self.state.partition(topic, partition);
             state.summary.judged_to = state.next;
@@ -217,11 +229,11 @@ impl Tracker {
 
 /// Adds each new fact to its trace, and writes the pieces. Returns the bytes of the facts.
 fn file(revision: &mut Revision<'_>, harvest: &Harvest, clock_ms: i64) -> io::Result<u64> {
-    let mut filings: HashMap<(Name, i32), Vec<(i64, i64, Id)>> = HashMap::default();
+    let mut filings: HashMap<(Name, i32), Vec<Filing>> = HashMap::default();
     let steps = revision.situation.steps.clone();
     let mut bytes = 0;
     harvest.facts.each_group(ALL_KEYS, usize::MAX, |group| {
-        let id = Id(group.key);
+        let id = Id::from_store_order(group.key);
         bytes += group.entries().map(|fact| fact.len() as u64).sum::<u64>();
         let added = group.entries().map(Fact::decode).collect::<io::Result<Vec<Fact<'_>>>>()?;
         let mut touched: Vec<Position> = Vec::new();
@@ -259,11 +271,11 @@ pub(super) fn answered_guests(trace: &Trace<'_>, steps: &Steps) -> Vec<Position>
         .collect()
 }
 
-/// `filings` are offsets with their timestamps and ids, sorted.
+/// `filings` are sorted.
 fn write_pieces(
     revision: &mut Revision<'_>,
     (topic, partition): (Name, i32),
-    mut filings: &[(i64, i64, Id)],
+    mut filings: &[Filing],
     clock_ms: i64,
 ) -> io::Result<()> {
     while let Some((first, ..)) = filings.first() {

@@ -54,6 +54,10 @@ pub struct TopicState {
     pub id: Option<u128>,
     /// Its facts are being removed, and it is not read until they are gone.
     pub purging: bool,
+    /// When it was last found to have been made again.
+    pub remade_at_ms: Option<i64>,
+    /// All of it was read up to the moment that verdicts are for.
+    pub whole: bool,
     pub partitions: BTreeMap<i32, PartitionState>,
 }
 

@@ -4,10 +4,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::{fs, io};
 
-use fjall::config::CompressionPolicy;
-use fjall::{
-    CompressionType, Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode, Readable, Slice,
-};
+use fjall::config::{BlockSizePolicy, CompressionPolicy, FilterPolicy};
+use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable, Slice};
 use serde::Serialize;
 
 use super::keys::{Key, Table};
@@ -40,16 +38,7 @@ impl Store {
     fn open_or_make(path: &Path) -> io::Result<Store> {
         let builder = Database::builder(path).cache_size(CACHE_BYTES).max_journaling_size(JOURNAL_BYTES);
         let database = builder.worker_threads(2).max_cached_files(Some(256)).open().map_err(plain)?;
-        let open = |(table, name): (Table, &str)| {
-            let options = || {
-                let memory_bytes = if table == Table::Traces { 24 << 20 } else { 8 << 20 };
-                let compression = CompressionPolicy::new([CompressionType::None, CompressionType::Lz4]);
-                KeyspaceCreateOptions::default()
-                    .max_memtable_size(memory_bytes)
-                    .data_block_compression_policy(compression)
-            };
-            database.keyspace(name, options).map_err(plain)
-        };
+        let open = |(table, name): (Table, &str)| database.keyspace(name, || options(table)).map_err(plain);
         let tables = Table::ALL.into_iter().map(open).collect::<io::Result<_>>()?;
         Ok(Store { database, tables })
     }
@@ -61,11 +50,7 @@ impl Store {
     /// A batch reaches the operating system before its commit returns, so it outlives the process.
     /// A power cut may lose the last ones, but only whole and with their offsets, so they are read again.
     pub fn batch(&self) -> Batch {
-        Batch {
-            inner: self.database.batch().durability(Some(PersistMode::Buffer)),
-            store: self.clone(),
-            buffer: Vec::new(),
-        }
+        Batch { store: self.clone(), changes: Default::default(), buffer: Vec::new() }
     }
 
     pub fn sync(&self) -> io::Result<()> {
@@ -75,6 +60,11 @@ impl Store {
     /// The bytes in the tables' files, without the journal.
     pub fn table_bytes(&self) -> u64 {
         self.tables.iter().map(Keyspace::disk_space).sum()
+    }
+
+    /// About the bytes that are so far only in the journal.
+    pub fn unflushed_bytes(&self) -> u64 {
+        self.database.write_buffer_size()
     }
 
     /// Gives back the space of what was deleted.
@@ -88,6 +78,15 @@ impl Store {
     fn table(&self, table: Table) -> &Keyspace {
         &self.tables[table as usize]
     }
+}
+
+fn options(table: Table) -> KeyspaceCreateOptions {
+    let options = KeyspaceCreateOptions::default()
+        .max_memtable_size(if table == Table::Traces { 16 << 20 } else { 8 << 20 })
+        .data_block_size_policy(BlockSizePolicy::all(8 << 10))
+        .data_block_compression_policy(CompressionPolicy::new([CompressionType::None, CompressionType::Lz4]));
+    // A filter serves only look-ups of one whole key, and these tables have none worth the memory.
+    if table == Table::Traces { options } else { options.filter_policy(FilterPolicy::disabled()) }
 }
 
 pub struct Snapshot {
@@ -119,8 +118,9 @@ impl Snapshot {
 
 /// A key may be written or removed only once in a batch.
 pub struct Batch {
-    inner: OwnedWriteBatch,
     store: Store,
+    /// For each table, its keys with their new values; none for a removal.
+    changes: [Vec<(Slice, Option<Slice>)>; Table::ALL.len()],
     buffer: Vec<u8>,
 }
 
@@ -129,20 +129,31 @@ impl Batch {
     pub fn put(&mut self, table: Table, key: &Key, value: &impl Serialize) -> io::Result<usize> {
         self.buffer.clear();
         encode(value, &mut self.buffer)?;
-        self.inner.insert(self.store.table(table), key.as_ref(), self.buffer.as_slice());
+        self.changes[table as usize].push((key.as_ref().into(), Some(self.buffer.as_slice().into())));
         Ok(key.as_ref().len() + self.buffer.len())
     }
 
     pub fn put_bytes(&mut self, table: Table, key: &Key, value: &[u8]) {
-        self.inner.insert(self.store.table(table), key.as_ref(), value);
+        self.changes[table as usize].push((key.as_ref().into(), Some(value.into())));
     }
 
     pub fn remove(&mut self, table: Table, key: impl AsRef<[u8]>) {
-        self.inner.remove(self.store.table(table), key.as_ref());
+        self.changes[table as usize].push((key.as_ref().into(), None));
     }
 
     pub fn commit(self) -> io::Result<()> {
-        self.inner.commit().map_err(plain)
+        let mut batch = self.store.database.batch().durability(Some(PersistMode::Buffer));
+        for (table, mut changes) in self.store.tables.iter().zip(self.changes) {
+            // In key order, each insertion finds the last one's path through the skip list in the cache.
+            changes.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+            for (key, value) in changes {
+                match value {
+                    Some(value) => batch.insert(table, key, value),
+                    None => batch.remove(table, key),
+                }
+            }
+        }
+        batch.commit().map_err(plain)
     }
 }
 

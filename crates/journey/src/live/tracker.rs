@@ -40,11 +40,13 @@ pub struct Look {
     pub time_ms: i64,
     pub topics: Vec<Topic>,
     pub groups: Groups,
+    /// When the groups had been read, which after retries may be much later.
+    pub groups_at_ms: i64,
     pub plan: Plan,
 }
 
 /// What a step's unfinished verdicts depend on, besides offsets.
-type Surroundings = (std::mem::Discriminant<GroupView>, Option<bool>, Option<Name>, bool);
+type Surroundings = (std::mem::Discriminant<GroupView>, Option<bool>, Option<Name>, [bool; 2]);
 
 pub struct Tracker {
     pub(super) options: Options,
@@ -65,7 +67,8 @@ pub struct Tracker {
     /// Where the slow round of the stuck steps goes on, and whether another must follow it.
     pub(super) audit: (Option<Key>, bool),
     pub(super) expired_at_ms: i64,
-    pub(super) compacted_at_ms: i64,
+    /// The size of the tables after they were last compacted.
+    pub(super) compacted_bytes: u64,
     pub(super) store: Store,
     /// Last, so that the lock outlives the store.
     pub(super) dir: Arc<DataDir>,
@@ -102,7 +105,7 @@ impl Tracker {
             due_from: i64::MIN,
             audit: (None, false),
             expired_at_ms: i64::MIN,
-            compacted_at_ms: i64::MIN,
+            compacted_bytes: 0,
             store,
             dir: Arc::new(dir),
         };
@@ -144,7 +147,7 @@ impl Tracker {
                 GroupView::Unreadable => continue,
             };
             let moves =
-                self.state.commits.entry(step.key()).or_default().see(look.time_ms, offsets, steps.wait_ms(step));
+                self.state.commits.entry(step.key()).or_default().see(look.groups_at_ms, offsets, steps.wait_ms(step));
             self.follow(step, moves);
         }
         self.trust();
@@ -202,12 +205,13 @@ impl Tracker {
             Log { selection: self.selection.clone(), census: self.state.core.census.clone(), ..Log::default() };
         log.partitions = self.state.summaries();
         log.mark_unreadable(&self.problems, &names);
-        log.unreadable.extend(self.state.topics.iter().filter(|(_, topic)| topic.purging).map(|(name, _)| *name));
+        let is_whole = |name: &Name| self.state.topics.get(name).is_some_and(|topic| topic.whole && !topic.purging);
+        log.unreadable.extend(self.selection.read.iter().map(|topic| names.add(topic)).filter(|name| !is_whole(name)));
         log.unreadable.extend(self.selection.missing.iter().map(|topic| names.add(topic)));
         let (groups, now_ms) = (self.situation.groups.take(), self.state.core.judged_at_ms.unwrap_or(i64::MIN));
         let progress = std::mem::take(&mut self.situation.progress);
         self.situation = Situation::new(&self.options, &self.routes, names, log, groups, now_ms);
-        self.situation.progress = progress;
+        (self.situation.progress, self.situation.next_ms) = (progress, self.reading.time_ms);
         let steps = self.situation.steps.clone();
         let keys: foldhash::HashSet<StepKey> = steps.all().iter().map(Step::key).collect();
         self.state.commits.retain(|step, _| keys.contains(step));
@@ -223,7 +227,7 @@ impl Tracker {
             std::mem::discriminant(&setting.group),
             group.map(|group| group.is_abandoned()),
             setting.unreadable,
-            setting.outputs_lost_until.is_some(),
+            [setting.outputs_lost_until.is_some(), self.situation.log.unreadable.contains(&step.topic)],
         );
         let identity = (group.map(|group| group.name.clone()), setting.changelog.clone());
         let is_new = !self.state.commits.contains_key(&step.key());

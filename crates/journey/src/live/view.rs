@@ -33,6 +33,7 @@ pub struct View {
     pub(super) situation: Situation,
     pub(super) status: Status,
     pub(super) keys: Keys,
+    pub(super) marker_topic: String,
     pub(super) stuck: BTreeMap<(StepKey, Reason), u64>,
     pub(super) ends: BTreeMap<(Name, i32), i64>,
     pub(super) looked_at_ms: i64,
@@ -48,6 +49,7 @@ impl Tracker {
             situation: self.situation.clone(),
             status: self.status(),
             keys: self.options.keys,
+            marker_topic: self.options.marker_topic.clone(),
             stuck: self.state.core.stuck.clone(),
             ends: self.reading.ends.clone(),
             looked_at_ms: self.reading.time_ms,
@@ -68,6 +70,20 @@ impl Tracker {
         if core.records_evicted > 0 {
             notes.push(format!("{} records were let go, from ids that had over {FACTS_MAX}", core.records_evicted));
         }
+        for (name, topic) in &self.state.topics {
+            let topic_name = names.text(*name);
+            if topic.remade_at_ms.is_some() {
+                notes.push(format!(
+                    "{topic_name} was deleted and made again; earlier inputs whose outputs were on it may look dropped"
+                ));
+            }
+            let missed = topic.partitions.values().filter_map(|partition| {
+                partition.summary.missed.clone().filter(|missed| missed.end > partition.summary.first)
+            });
+            if let offsets @ 1.. = missed.map(|missed| missed.end - missed.start).sum::<i64>() {
+                notes.push(format!("{offsets} offsets of {topic_name} were deleted before hopline read them"));
+            }
+        }
         let routes_suggested = self.options.routes.is_empty();
         Status {
             cluster_id: self.cluster_id.clone(),
@@ -78,7 +94,7 @@ impl Tracker {
             routes_suggested,
             traces: core.traces,
             stuck: core.stuck.values().sum(),
-            store_bytes: self.store.table_bytes(),
+            store_bytes: self.store.table_bytes() + self.store.unflushed_bytes(),
             names_overflowed: names.overflowed(),
             records_evicted: core.records_evicted,
             coverage: Coverage {
@@ -166,7 +182,7 @@ impl View {
                 }
                 Ok(())
             };
-            self.judge(Id(group.key), period, &mut lookups, add).map_err(stored)?;
+            self.judge(Id::from_store_order(group.key), period, &mut lookups, add).map_err(stored)?;
             tally.check(TALLY_BYTES_MAX)
         })?;
         match report {
@@ -177,9 +193,10 @@ impl View {
 
     fn ids_for(&self, report: Report, period: Period, space: &Arc<Space>) -> io::Result<Sorted> {
         let mut ids = Writer::new(space);
+        let mut push = |id: Id| ids.push(id.in_store_order(), |_| Ok(()));
         if report == Report::StuckTrace {
             for entry in self.snapshot.prefix(Table::Stuck, Key::new()) {
-                ids.push(last_id(&entry?.0)?.0, |_| Ok(()))?;
+                push(last_id(&entry?.0)?)?;
             }
             return Sorted::new(space, [ids]);
         }
@@ -194,7 +211,7 @@ impl View {
                 if period.from.is_none_or(|from| piece.newest_ms >= from)
                     && period.to.is_none_or(|to| piece.oldest_ms < to)
                 {
-                    piece.all_ids().try_for_each(|id| ids.push(id.0, |_| Ok(())))?;
+                    piece.all_ids().try_for_each(&mut push)?;
                 }
             }
         }

@@ -24,6 +24,15 @@ impl Id {
         TraceId(spread(self.0).to_be_bytes())
     }
 
+    /// The trace id itself, which begins with its time, so that new traces lie together.
+    pub fn in_store_order(self) -> u128 {
+        spread(self.0)
+    }
+
+    pub fn from_store_order(key: u128) -> Id {
+        Id(spread(key))
+    }
+
     pub fn of_correlation(id: &[u8]) -> Id {
         Id(xxh3_128_with_seed(id, CORRELATION))
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use hopline_cluster::Problem;
 use rand::prelude::*;
 use serde_json::json;
 
@@ -10,7 +11,7 @@ use super::order::tangle;
 use super::rig::{KEEP_ALL, Rig};
 use super::sim::{NOW, Sim, rows};
 use crate::live::{DataDir, Keeping, Tracker};
-use crate::{Correlate, Keys, Report, Wanted, Window};
+use crate::{Correlate, Keys, Reason, Report, Wanted, Window};
 
 const NONE: [&str; 0] = [];
 const ROUTE: &[&str] = &["placed > enrich > enriched"];
@@ -232,4 +233,44 @@ fn a_store_that_does_not_fit_is_refused_with_the_remedy() {
     std::fs::write(&label, written).unwrap();
     rig.restart(&sim);
     assert_eq!(rig.tracker().view().status().traces, 1);
+}
+
+#[test]
+fn nothing_is_dropped_while_an_output_topic_is_down_or_being_caught_up_on() {
+    let mut sim = Sim::new(ROUTE);
+    let inputs = ["a", "b", "c"].map(|key| sim.start("placed", key, 0));
+    sim.pass(inputs[0], "enrich", "enriched", 5);
+    sim.pass(inputs[2], "enrich", "enriched", 5);
+    (0..12_000).for_each(|_| _ = sim.bare("enriched", "", 5));
+    sim.pass(inputs[1], "enrich", "enriched", 5);
+    sim.commit_all("enrich", "placed");
+    sim.problems.push(Problem { topic: Some("enriched".into()), partition: None, message: "no leader".into() });
+    let mut rig = Rig::new(&sim, KEEP_ALL);
+    [0, 100_000].into_iter().for_each(|time| rig.follow(&sim, time));
+    assert_eq!(rig.stuck(), ["enrich unknown 3"]);
+    sim.problems.clear();
+    rig.follow(&sim, 101_000);
+    assert_eq!(rig.stuck(), NONE);
+    assert_eq!(rig.ever_stuck, [Reason::Unknown].into());
+}
+
+#[test]
+fn offsets_that_were_deleted_before_anyone_read_them_are_expired() {
+    let mut sim = Sim::new(&["placed > ship[1h]"]);
+    sim.start("placed", "read", 0);
+    sim.commit_all("ship", "placed");
+    let mut rig = Rig::new(&sim, KEEP_ALL);
+    rig.follow(&sim, 0);
+    (0..10).for_each(|_| _ = sim.start("placed", "k", 0));
+    sim.log_starts.insert(("placed".into(), 0), 8);
+    rig.follow(&sim, 1);
+    assert_eq!(rig.stuck(), ["ship expired 7"]);
+    assert!(
+        rig.tracker()
+            .view()
+            .status()
+            .coverage
+            .notes
+            .contains(&"7 offsets of placed were deleted before hopline read them".into())
+    );
 }

@@ -287,3 +287,14 @@ fn what_goes_unchecked_is_said() {
     assert!(notes.contains("pipeline order, so none owes that route; did you mean orders?"), "{notes}");
     assert!(notes.contains("just before --from (1)"), "{notes}");
 }
+
+#[test]
+fn an_output_that_was_consumed_before_its_topic_was_made_again_is_unproven() {
+    let mut sim = Sim::new(ROUTE);
+    let input = sim.start("placed", "k", 0);
+    let output = sim.pass(input, "enrich", "enriched", 5);
+    sim.mark(input, "enrich", 1);
+    sim.mark(output, "ship", 9);
+    sim.delete("enriched");
+    assert_eq!(sim.delivery(), ["enrich unproven=1"]);
+}

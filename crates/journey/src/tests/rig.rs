@@ -1,6 +1,6 @@
 //! A [`Tracker`] that follows a [`Sim`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use hopline_cluster::{Groups, Outcome, Plan, Scan, Span, Visitor};
@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::sim::{OPEN, Sim, rows_of};
 use crate::live::{DataDir, Keeping, Look, Tracker};
-use crate::{Period, Report, Window};
+use crate::{Period, Reason, Report, Window};
 
 pub const KEEP_ALL: Keeping = Keeping { from_ms: None, age: Duration::from_secs(1 << 30), bytes: 1 << 40 };
 
@@ -20,13 +20,22 @@ pub struct Rig {
     pub topic_ids: BTreeMap<String, u128>,
     /// Records that were shown as open, by partition: each a producer id and whether it commits.
     unmarked: BTreeMap<(String, i32), Vec<(i64, bool)>>,
+    /// Every reason that showed between two rounds.
+    pub ever_stuck: BTreeSet<Reason>,
     pub dir: TempDir,
 }
 
 impl Rig {
     pub fn new(sim: &Sim, keeping: Keeping) -> Rig {
         let dir = tempfile::tempdir().unwrap();
-        let mut rig = Rig { tracker: None, keeping, topic_ids: BTreeMap::new(), unmarked: BTreeMap::new(), dir };
+        let mut rig = Rig {
+            tracker: None,
+            keeping,
+            topic_ids: BTreeMap::new(),
+            unmarked: BTreeMap::new(),
+            ever_stuck: BTreeSet::new(),
+            dir,
+        };
         rig.restart(sim);
         rig
     }
@@ -64,6 +73,7 @@ impl Rig {
         topics.iter_mut().for_each(|topic| topic.id = Some(self.topic_ids.get(&topic.name).copied().unwrap_or(1)));
         let mut shown = sim.clone();
         let mut spans = sim.spans();
+        spans.retain(|span| sim.problems.iter().all(|problem| problem.topic.as_ref() != Some(&span.topic)));
         for span in &mut spans {
             span.end = end(span);
             let open = sim.open(std::slice::from_ref(span)).first().map(|open| open.first_offset);
@@ -73,7 +83,15 @@ impl Rig {
             span.stable = if unmarked { 0 } else { open.unwrap_or(span.end) };
         }
         let tracker = self.tracker.as_mut().unwrap();
-        tracker.begin(Look { time_ms, topics, groups, plan: Plan { spans, ..Plan::default() } }).unwrap();
+        tracker
+            .begin(Look {
+                time_ms,
+                topics,
+                groups,
+                groups_at_ms: time_ms,
+                plan: Plan { spans, problems: sim.problems.clone(), ..Plan::default() },
+            })
+            .unwrap();
         while let Some(round) = tracker.next_round() {
             let (mut intake, spans) = (tracker.intake(&round), round.plan.spans.clone());
             for (index, span) in spans.iter().enumerate() {
@@ -99,6 +117,8 @@ impl Rig {
             let scan =
                 Scan { visitors: vec![intake], open: sim.open(&spans), unread: Vec::new(), problems: Vec::new() };
             tracker.finish_round(round, scan, time_ms).unwrap();
+            tracker.tend(time_ms).unwrap();
+            self.ever_stuck.extend(tracker.view().stuck_groups().unwrap().iter().map(|group| group.reason));
         }
         tracker.reach().unwrap();
     }

@@ -31,6 +31,8 @@ pub struct Evidence {
     pub elsewhere: Option<Name>,
     /// The same, stamped by a service that no route names, and so perhaps this one by another name.
     pub elsewhere_by_stranger: Option<Name>,
+    /// A consumer marked a record of this trace on the next topic, and that record is not there.
+    pub output_marked: bool,
     /// The time of the first library marker.
     pub marker: Option<i64>,
     /// The time of the first fetch marker from a gateway.

@@ -1,5 +1,7 @@
 //! Which record each consume marker stands for.
 
+use std::collections::BTreeSet;
+
 use smallvec::SmallVec;
 
 use super::evidence::claims_of;
@@ -31,6 +33,9 @@ pub(super) fn attach(trace: &Trace<'_>, lineage: &Lineage<'_, '_>, claims: &mut 
             let time = if marker.fetched_only { &mut claim.evidence.fetched } else { &mut claim.evidence.marker };
             time.get_or_insert(fact.timestamp);
         }
+    }
+    if claims.iter().any(|claim| claim.evidence.output.is_none() && !claim.step.is_last()) {
+        find_vanished_outputs(trace, claims);
     }
     if !vague.is_empty() {
         vague.sort_unstable();
@@ -66,6 +71,18 @@ fn share_out(markers: &[(Reading, i64)], trace: &Trace<'_>, claims: &mut [Claim<
                 *marker = Some(marker.map_or(*time, |exact| exact.min(*time)));
             }
         }
+    }
+}
+
+/// A marker outlives the record that it stands for when that record's topic is deleted and made again.
+fn find_vanished_outputs(trace: &Trace<'_>, claims: &mut [Claim<'_>]) {
+    let send = |label: Label| (label.service, label.topic);
+    let present: BTreeSet<_> = trace.records.iter().filter_map(|record| Some(send(record.stamp()?.label))).collect();
+    let vanished: BTreeSet<_> =
+        trace.marked().map(|(_, marker)| send(marker.label)).filter(|send| !present.contains(send)).collect();
+    for claim in claims {
+        claim.evidence.output_marked =
+            claim.step.next.iter().any(|topic| vanished.contains(&(claim.step.service, *topic)));
     }
 }
 
