@@ -103,10 +103,15 @@ fn line(row: &Value, columns: &str) -> String {
     Rows(vec![row.clone()]).lines(columns).remove(0)
 }
 
-/// Without the one column that moves with the clock.
+/// Without the column that moves with the clock, and the count of unread topics, which moves as other tests run.
 fn timeless(mut rows: Rows) -> Rows {
     for row in &mut rows.0 {
         row.as_object_mut().unwrap().remove("stuck_for_ms");
+        if let Some(Value::String(detail)) = row.get_mut("detail")
+            && let Some((before, rest)) = detail.split_once("went unread (")
+        {
+            *detail = format!("{before}went unread ({}", rest.trim_start_matches(char::is_numeric));
+        }
     }
     rows
 }
