@@ -1,5 +1,7 @@
 //! One trace laid out for people: its records, what came from what, and each step's verdict.
 
+use std::ops::Range;
+
 use hopline_cluster::Outcome;
 use hopline_isotope::format::TraceId;
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,7 @@ use crate::trace::{Claim, Trace};
 
 /// A search shows this many journeys and as many untraced records, the newest ones.
 const FOUND_MAX: usize = 1000;
-/// A journey shows this many records, the newest ones, and counts the rest.
+/// A journey shows this many records: the newest, or those from its first stuck one on.
 const RECORDS_MAX: usize = 1000;
 
 /// Which journeys to show.
@@ -205,8 +207,11 @@ impl Journey {
     pub(crate) fn new(judged: &Judged<'_, '_>, situation: &Situation, keys: Keys) -> Journey {
         let (trace, names) = (judged.trace, &situation.names);
         let label_of = trace.labeller(&situation.steps);
-        let omitted = trace.records.len().saturating_sub(RECORDS_MAX);
-        let own = trace.records.iter().enumerate().skip(omitted).map(|(index, record)| (Some(index), record));
+        let first_stuck =
+            judged.each().find(|(.., verdict)| matches!(verdict, Verdict::Stuck(_))).map(|(claim, ..)| claim.record);
+        let start = trace.records.len().saturating_sub(RECORDS_MAX).min(first_stuck.unwrap_or(usize::MAX));
+        let shown = start..trace.records.len().min(start + RECORDS_MAX);
+        let own = shown.clone().map(|index| (Some(index), &trace.records[index]));
         let is_foreign = |record: &&Fact<'_>| !matches!(record.role, Role::Linked { trace: id, .. } if Id::of_trace(TraceId(id)) == trace.id);
         let related = trace.related.iter().filter(is_foreign).take(RECORDS_MAX).map(|record| (None, record));
         let mut records: Vec<JourneyRecord> = own
@@ -230,13 +235,13 @@ impl Journey {
                         Role::Linked { trace, .. } => Some(TraceId(trace).to_string()),
                         _ => None,
                     },
-                    parent: parent(record, judged, omitted, situation),
+                    parent: parent(record, judged, &shown, situation),
                     steps: Vec::new(),
                 }
             })
             .collect();
-        for (claim, record, verdict) in judged.each().filter(|(claim, ..)| claim.record >= omitted) {
-            records[claim.record - omitted].steps.push(JourneyStep::new(claim, record, verdict, situation));
+        for (claim, record, verdict) in judged.each().filter(|(claim, ..)| shown.contains(&claim.record)) {
+            records[claim.record - start].steps.push(JourneyStep::new(claim, record, verdict, situation));
         }
         break_cycles(&mut records);
         let label = trace.records.first().map(label_of);
@@ -247,20 +252,20 @@ impl Journey {
             origin_ts_ms: label.and_then(|label| label.origin_ms),
             inferred: trace.is_inferred(),
             records,
-            records_omitted: omitted,
+            records_omitted: trace.records.len() - shown.len(),
         }
     }
 }
 
 /// The index, among the records shown, of the one that `record` most directly comes from.
-fn parent(record: &Fact<'_>, judged: &Judged<'_, '_>, omitted: usize, situation: &Situation) -> Option<usize> {
+fn parent(record: &Fact<'_>, judged: &Judged<'_, '_>, shown: &Range<usize>, situation: &Situation) -> Option<usize> {
     let records = &judged.trace.records;
     let steps = &situation.steps;
     let feeds =
         |input: &Fact<'_>| steps.on(input.at.topic).any(|step| step.targets().any(|topic| topic == record.at.topic));
     if judged.trace.is_inferred() {
         let answers = |input: &Fact<'_>| input.arrival() <= record.arrival().saturating_add(situation.skew_ms);
-        let inputs = records[omitted..]
+        let inputs = records[shown.clone()]
             .iter()
             .enumerate()
             .filter(|(_, input)| input.is_committed() && feeds(input) && answers(input));
@@ -275,8 +280,8 @@ fn parent(record: &Fact<'_>, judged: &Judged<'_, '_>, omitted: usize, situation:
         let hop_count = input.stamp().and_then(|stamp| stamp.label.hop_count);
         // Of a record and its copies, the one that a route leads from; else the record itself.
         let rank = (feeds(input) && !input.is_copy(), hop_count, feeds(input), input.is_committed(), !input.is_copy());
-        if ancestor.record >= omitted && best.is_none_or(|(best, _)| rank > best) {
-            best = Some((rank, ancestor.record - omitted));
+        if shown.contains(&ancestor.record) && best.is_none_or(|(best, _)| rank > best) {
+            best = Some((rank, ancestor.record - shown.start));
         }
     });
     walked.ok().and(best).map(|(_, index)| index)

@@ -93,9 +93,15 @@ impl Names {
         (0..).map(Name).zip(&table.texts).skip(count).map(|(name, text)| (name, text.clone())).collect()
     }
 
+    pub fn count_overflows(&self, times: u64) {
+        self.overflowed.fetch_add(times, Ordering::Relaxed);
+    }
+
     pub fn problem(&self) -> Option<String> {
         let problem = || {
-            format!("headers hold over {NAMES_MAX} distinct names, and the rest are lumped together; narrow --topics")
+            format!(
+                "headers hold over {NAMES_MAX} distinct names, and the rest are lumped together; narrow --topics, and --rebuild a store"
+            )
         };
         (self.overflowed() > 0).then(problem)
     }
@@ -122,7 +128,7 @@ impl NameCache {
             return *name;
         }
         let Some(name) = self.names.add_within(text, NAMES_MAX) else {
-            self.names.overflowed.fetch_add(1, Ordering::Relaxed);
+            self.names.count_overflows(1);
             return Name::OVERFLOW;
         };
         self.seen.insert(text.into(), name);

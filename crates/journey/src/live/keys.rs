@@ -2,7 +2,6 @@
 
 use std::io;
 
-use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::judge::Reason;
@@ -49,16 +48,27 @@ impl Table {
     ];
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key(SmallVec<[u8; 64]>);
+/// The longest key has 40 bytes.
+const KEY_BYTES_MAX: usize = 56;
+
+/// Padded with zeros, so that the derived order is that of its bytes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    padded: [u8; KEY_BYTES_MAX],
+    length: usize,
+}
 
 impl Key {
     pub fn new() -> Key {
-        Key::default()
+        Key { padded: [0; KEY_BYTES_MAX], length: 0 }
     }
 
+    #[inline(always)]
     pub fn bytes(mut self, bytes: &[u8]) -> Key {
-        self.0.extend_from_slice(bytes);
+        if let Some(room) = self.padded.get_mut(self.length..self.length + bytes.len()) {
+            room.copy_from_slice(bytes);
+            self.length += bytes.len();
+        }
         self
     }
 
@@ -96,14 +106,15 @@ impl Key {
     }
 
     /// Sorts after every key that begins with this one.
-    pub fn end(self) -> Key {
-        self.bytes(&[u8::MAX; 48])
+    pub fn end(mut self) -> Key {
+        self.padded[self.length..].fill(u8::MAX);
+        Key { length: KEY_BYTES_MAX, ..self }
     }
 }
 
 impl AsRef<[u8]> for Key {
     fn as_ref(&self) -> &[u8] {
-        &self.0
+        &self.padded[..self.length]
     }
 }
 

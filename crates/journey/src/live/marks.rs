@@ -36,8 +36,14 @@ pub enum Mark {
 /// What is counted in a minute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Counted {
-    Writes { service: Name, topic: Name },
-    Step(StepKey),
+    Writes {
+        service: Name,
+        topic: Name,
+    },
+    /// Traces at a step, by when they began.
+    Begun(StepKey),
+    /// The same, by when they came to it.
+    Arrived(StepKey),
 }
 
 /// Sums that a trace can be taken out of again.
@@ -72,7 +78,8 @@ impl Counted {
     pub fn key(self, minute: i64) -> Key {
         match self {
             Counted::Writes { service, topic } => Key::new().number(minute).bytes(b"w").name(service).name(topic),
-            Counted::Step(step) => Key::new().number(minute).bytes(b"s").step(step),
+            Counted::Begun(step) => Key::new().number(minute).bytes(b"b").step(step),
+            Counted::Arrived(step) => Key::new().number(minute).bytes(b"a").step(step),
         }
     }
 }
@@ -129,11 +136,13 @@ impl Mark {
         Some((table, key.id(id)))
     }
 
-    pub fn counted(&self) -> Option<(i64, Counted)> {
+    pub fn counted(&self) -> [Option<(i64, Counted)>; 2] {
         match *self {
-            Mark::Wrote { minute, service, topic } => Some((minute, Counted::Writes { service, topic })),
-            Mark::Delivered(delivered) => Some((delivered.window?, Counted::Step(delivered.step))),
-            _ => None,
+            Mark::Wrote { minute, service, topic } => [Some((minute, Counted::Writes { service, topic })), None],
+            Mark::Delivered(Delivered { step, window, arrival, .. }) => {
+                [window.map(|minute| (minute, Counted::Begun(step))), Some((minute(arrival), Counted::Arrived(step)))]
+            }
+            _ => [None, None],
         }
     }
 }

@@ -18,12 +18,30 @@ const MINUTE_MS: i64 = 60_000;
 
 impl View {
     pub fn overview(&self, from_ms: i64) -> Result<Overview, Error> {
+        self.summarise(from_ms, |_| 0)
+    }
+
+    /// As [`View::overview`], but each step reaches back one more deadline, so that a slow step and a late verdict show.
+    pub fn recent(&self, from_ms: i64) -> Result<Overview, Error> {
+        self.summarise(from_ms, |step| self.situation.steps.longest_deadline_ms(step))
+    }
+
+    fn summarise(&self, from_ms: i64, further_ms: impl Fn(&Step) -> i64) -> Result<Overview, Error> {
         let names = &self.situation.names;
+        let start = |step: &Step| (step.key(), minute(from_ms.saturating_sub(further_ms(step))));
+        let starts: BTreeMap<StepKey, i64> = self.situation.steps.all().iter().map(start).collect();
         let mut sums: BTreeMap<Counted, Sums> = BTreeMap::new();
         let mut first = None;
-        self.each_minute(from_ms, |minute, counted, part| {
-            first = first.or(Some(minute));
-            sums.entry(counted).or_default().merge(part);
+        self.each_minute(starts.values().copied().min().unwrap_or(from_ms), |time, counted, part| {
+            let counts = match counted {
+                Counted::Writes { .. } => time >= minute(from_ms),
+                Counted::Arrived(step) => starts.get(&step).is_some_and(|start| time >= *start),
+                Counted::Begun(_) => false,
+            };
+            if counts {
+                first = first.or(Some(time).filter(|time| *time >= minute(from_ms)));
+                sums.entry(counted).or_default().merge(part);
+            }
         })?;
         let mut writes: Vec<Writes> = Vec::new();
         let mut records: BTreeMap<Name, u64> = BTreeMap::new();
@@ -43,7 +61,7 @@ impl View {
             *backlogs.entry(backlog.step.key()).or_default() += backlog.offsets.unsigned_abs();
         }
         let step = |step: &Step| {
-            let delivery = sums.get(&Counted::Step(step.key())).map(Sums::delivery).unwrap_or_default();
+            let delivery = sums.get(&Counted::Arrived(step.key())).map(Sums::delivery).unwrap_or_default();
             self.summary(step, delivery, backlogs.get(&step.key()).copied().unwrap_or(0))
         };
         let topic = |topic: &String| {
@@ -56,9 +74,9 @@ impl View {
                 groups: self.lags(topic),
             }
         };
-        let began = first.max(self.status.coverage.period.from).unwrap_or(from_ms);
+        let began = first.unwrap_or(from_ms).max(self.status.coverage.period.from.unwrap_or(i64::MIN));
         Ok(Overview {
-            from_ms: minute(from_ms),
+            from_ms: began,
             seconds: (self.looked_at_ms.saturating_sub(began) as f64 / 1000.0).max(1.0),
             steps: self.steps_in_order().into_iter().map(step).collect(),
             writes,
@@ -79,7 +97,7 @@ impl View {
         let start = |time: i64| time.saturating_sub(time.rem_euclid(length));
         let mut windows: BTreeMap<StepKey, BTreeMap<i64, Sums>> = BTreeMap::new();
         self.each_minute(start(from_ms), |minute, counted, part| {
-            if let Counted::Step(step) = counted {
+            if let Counted::Begun(step) = counted {
                 windows.entry(step).or_default().entry(start(minute)).or_default().merge(part);
             }
         })?;

@@ -137,7 +137,7 @@ impl Revision<'_> {
         if let Some((table, key)) = mark.entry(id) {
             self.set(table, &key, sign);
         }
-        if let Some(counted) = mark.counted() {
+        for counted in mark.counted().into_iter().flatten() {
             self.sums.entry(counted).or_default().add(mark, sign);
         }
         if let Mark::Stuck { step, reason: Some(reason), .. } = *mark {

@@ -54,11 +54,11 @@ pub struct Delivery {
     pub p99_ms: Option<f64>,
 }
 
-/// The pipeline since `from_ms`, which is a whole minute.
+/// The pipeline since `from_ms`: the first minute of the period that has a record.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
     pub from_ms: i64,
-    /// How long the counts took to add up, for rates: from the first minute with a record to the last look.
+    /// How long the counts took to add up, for rates: from `from_ms` to the last look.
     pub seconds: f64,
     pub steps: Vec<StepSummary>,
     pub writes: Vec<Writes>,
@@ -73,7 +73,7 @@ pub struct StepSummary {
     pub dead_letter_topics: Vec<String>,
     pub deadline_ms: i64,
     pub group: Option<GroupLag>,
-    /// Of the traces that began in the period.
+    /// Of the traces that came to the step in the period.
     pub delivery: Delivery,
     /// Traces that are stuck now, whenever they began.
     pub stuck: BTreeMap<Reason, u64>,

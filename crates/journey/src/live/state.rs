@@ -43,6 +43,7 @@ pub struct Core {
     /// The size of the traces and their index entries, before compression.
     pub bytes: u64,
     pub records_evicted: u64,
+    pub names_overflowed: u64,
     pub jobs: VecDeque<Job>,
     /// Every trace from this key on is to be judged again.
     pub rejudge_from: Option<Vec<u8>>,
@@ -108,6 +109,7 @@ impl State {
             }
         }
         state.names_stored = names.len();
+        names.count_overflows(state.core.names_overflowed);
         Ok((state, progress))
     }
 
@@ -116,6 +118,7 @@ impl State {
             batch.put(Table::Names, &Key::new().name(name), &&*text)?;
             self.names_stored += 1;
         }
+        self.core.names_overflowed = names.overflowed();
         let tag = |tag: &[u8; 1]| Key::new().bytes(tag);
         let single = [
             (tag(b"c"), Part::Core(&self.core)),

@@ -37,7 +37,8 @@ impl Store {
 
     fn open_or_make(path: &Path) -> io::Result<Store> {
         let builder = Database::builder(path).cache_size(CACHE_BYTES).max_journaling_size(JOURNAL_BYTES);
-        let database = builder.worker_threads(2).max_cached_files(Some(256)).open().map_err(plain)?;
+        // With more workers, the one kept for flushes spins while it hands compactions on.
+        let database = builder.worker_threads(1).max_cached_files(Some(256)).open().map_err(plain)?;
         let open = |(table, name): (Table, &str)| database.keyspace(name, || options(table)).map_err(plain);
         let tables = Table::ALL.into_iter().map(open).collect::<io::Result<_>>()?;
         Ok(Store { database, tables })
@@ -81,12 +82,13 @@ impl Store {
 }
 
 fn options(table: Table) -> KeyspaceCreateOptions {
-    let options = KeyspaceCreateOptions::default()
-        .max_memtable_size(if table == Table::Traces { 16 << 20 } else { 8 << 20 })
-        .data_block_size_policy(BlockSizePolicy::all(8 << 10))
-        .data_block_compression_policy(CompressionPolicy::new([CompressionType::None, CompressionType::Lz4]));
-    // A filter serves only look-ups of one whole key, and these tables have none worth the memory.
-    if table == Table::Traces { options } else { options.filter_policy(FilterPolicy::disabled()) }
+    let options = KeyspaceCreateOptions::default().data_block_size_policy(BlockSizePolicy::all(8 << 10));
+    if table == Table::Traces {
+        return options.max_memtable_size(16 << 20);
+    }
+    // The rest are read by range, which no filter helps, and are mostly hashes and ids, which do not compress.
+    let plain = CompressionPolicy::all(CompressionType::None);
+    options.max_memtable_size(8 << 20).filter_policy(FilterPolicy::disabled()).data_block_compression_policy(plain)
 }
 
 pub struct Snapshot {

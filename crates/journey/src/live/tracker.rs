@@ -181,6 +181,11 @@ impl Tracker {
         self.state.core.bytes
     }
 
+    #[cfg(test)]
+    pub(crate) fn fill_names(&self) {
+        (0..crate::names::NAMES_MAX).for_each(|number| _ = self.situation.names.add(&number.to_string()));
+    }
+
     pub(super) fn failed(&self, source: io::Error) -> Error {
         Error::store(self.dir.path(), source)
     }

@@ -45,6 +45,8 @@ pub struct Delivered {
     pub fate: Fate,
     pub duration_ms: Option<i64>,
     pub duplicated: bool,
+    /// When the first of its records came to the step.
+    pub arrival: i64,
 }
 
 impl Delivered {
@@ -69,6 +71,7 @@ impl Delivered {
                 fate: Fate::of(verdict),
                 duration_ms: verdict.duration_ms(),
                 duplicated: duplicated.binary_search(&claim.step.topic).is_ok(),
+                arrival: record.arrival(),
             })
             .collect();
         all.sort_unstable();
@@ -76,6 +79,7 @@ impl Delivered {
             let same_row = (later.step, later.window, later.pipeline) == (first.step, first.window, first.pipeline);
             if same_row {
                 first.duration_ms = first.duration_ms.max(later.duration_ms);
+                first.arrival = first.arrival.min(later.arrival);
             }
             same_row
         });
@@ -85,7 +89,7 @@ impl Delivered {
 
 impl Tally {
     pub fn add_delivery(&mut self, judged: &Judged<'_, '_>, situation: &Situation) {
-        for Delivered { step, window, pipeline, fate, duration_ms, duplicated } in
+        for Delivered { step, window, pipeline, fate, duration_ms, duplicated, .. } in
             Delivered::all(judged, situation, self.window, self.period)
         {
             let key =

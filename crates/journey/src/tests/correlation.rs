@@ -167,3 +167,14 @@ fn within_one_millisecond_the_origin_is_the_first_topic_of_the_route() {
     ["placed", "enriched"].into_iter().for_each(|topic| _ = sim.bare(topic, "k", 7));
     assert_eq!(sim.report(Report::Coverage, "origin_service"), ["unknown", "unknown"]);
 }
+
+#[test]
+fn a_journey_that_is_cut_keeps_its_stuck_record() {
+    let mut sim = by_key(&["placed > ship > dlq!"]);
+    let records: Vec<_> = (0..1200).map(|time| sim.bare("placed", "k", time)).collect();
+    let letter = sim.bare("dlq", "", 5);
+    sim.name_source(letter, records[3]);
+    sim.commit_all("ship", "placed");
+    let journey = sim.analyse().find(&Wanted::Id("k".into())).unwrap().journeys.remove(0);
+    assert_eq!((journey.records[0].steps[0].reason, journey.records_omitted), (Some(crate::Reason::DeadLettered), 200));
+}

@@ -249,6 +249,8 @@ fn nothing_is_dropped_while_an_output_topic_is_down_or_being_caught_up_on() {
     [0, 100_000].into_iter().for_each(|time| rig.follow(&sim, time));
     assert_eq!(rig.stuck(), ["enrich unknown 3"]);
     sim.problems.clear();
+    // After a start, a round is small enough to leave the last output unread.
+    rig.restart(&sim);
     rig.follow(&sim, 101_000);
     assert_eq!(rig.stuck(), NONE);
     assert_eq!(rig.ever_stuck, [Reason::Unknown].into());
@@ -273,4 +275,53 @@ fn offsets_that_were_deleted_before_anyone_read_them_are_expired() {
             .notes
             .contains(&"7 offsets of placed were deleted before hopline read them".into())
     );
+}
+
+#[test]
+fn names_beyond_the_limit_are_lumped_together_and_counted_for_good() {
+    let mut sim = Sim::new(&["placed > ship"]);
+    let mut rig = Rig::new(&sim, KEEP_ALL);
+    rig.follow(&sim, 0);
+    rig.tracker().fill_names();
+    ["one-more", "another"].into_iter().for_each(|pipeline| _ = sim.start_in(pipeline, "placed", "k", 0));
+    rig.follow(&sim, 1);
+    rig.restart(&sim);
+    rig.follow(&sim, 2);
+    let rows = rig.rows(Report::Coverage, Window::ALL);
+    assert_eq!(json!([rows.len(), rows[0]["pipeline"], rows[0]["records"]]), json!([1, "(too many names)", 2]));
+    let view = rig.tracker().view();
+    assert!(
+        view.status().names_overflowed >= 2 && view.status().coverage.problems[0].contains("100000 distinct names")
+    );
+}
+
+#[test]
+fn an_id_with_too_many_records_loses_its_oldest_and_gains_no_false_drop() {
+    let mut sim = Sim::new(ROUTE);
+    sim.options.correlate = Some(Correlate::Key);
+    for time in (0..5100).map(|n| n * 2000) {
+        sim.bare("placed", "hot", time);
+        sim.bare("enriched", "hot", time - 500);
+    }
+    sim.bare("placed", "hot", 5100 * 2000);
+    sim.commit_all("enrich", "placed");
+    let mut rig = Rig::new(&sim, KEEP_ALL);
+    [20_000_000, 20_060_000].into_iter().for_each(|time| rig.follow(&sim, time));
+    assert_eq!(rig.tracker().view().status().records_evicted, 201);
+    assert_eq!(rig.stuck(), ["enrich no-output 1"]);
+}
+
+#[test]
+fn a_step_that_records_reach_long_after_their_origin_is_not_idle() {
+    let mut sim = Sim::new(&["placed > enrich[20m] > enriched > ship"]);
+    let input = sim.start("placed", "k", 0);
+    sim.pass(input, "enrich", "enriched", 900_000);
+    let mut rig = Rig::new(&sim, KEEP_ALL);
+    rig.follow(&sim, 930_000);
+    let view = rig.tracker().view();
+    let arrived =
+        |overview: crate::live::Overview| overview.steps.iter().map(|step| step.delivery.arrived).collect::<Vec<_>>();
+    assert_eq!(arrived(view.overview(630_000).unwrap()), [0, 1]);
+    assert_eq!(arrived(view.recent(630_000).unwrap()), [1, 1]);
+    assert_eq!(view.overview(630_000).map(|overview| (overview.from_ms, overview.seconds)).unwrap(), (900_000, 30.0));
 }
