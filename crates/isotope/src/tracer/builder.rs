@@ -57,7 +57,7 @@ impl TracerBuilder {
         self
     }
 
-    /// The largest record that the producer and its topics accept. A stamp never pushes a record over it.
+    /// The largest record that the producer and its topics accept. A record with no room left under it is not stamped.
     /// Default: 1,000,000, as librdkafka's `message.max.bytes`.
     pub fn max_record_bytes(mut self, bytes: usize) -> Self {
         self.max_record_bytes = bytes;

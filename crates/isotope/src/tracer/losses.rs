@@ -17,7 +17,9 @@ pub enum Loss {
     MarkerQueueFull,
     /// A marker was skipped because the producer is transactional.
     MarkerTransactional,
-    /// A record was left unstamped, because a stamp would have made it too large to send.
+    /// A marker was skipped because the producer has `enable.gapless.guarantee`.
+    MarkerGapless,
+    /// A record was left unstamped, because with a stamp it might have been over `max_record_bytes`.
     StampTooLarge,
 }
 
@@ -28,6 +30,7 @@ impl Loss {
         Loss::MarkerPaused,
         Loss::MarkerQueueFull,
         Loss::MarkerTransactional,
+        Loss::MarkerGapless,
         Loss::StampTooLarge,
     ];
 
@@ -38,6 +41,7 @@ impl Loss {
             Loss::MarkerPaused => "marker-paused",
             Loss::MarkerQueueFull => "marker-queue-full",
             Loss::MarkerTransactional => "marker-transactional",
+            Loss::MarkerGapless => "marker-gapless",
             Loss::StampTooLarge => "stamp-too-large",
         }
     }
@@ -50,7 +54,8 @@ impl fmt::Display for Loss {
             Loss::MarkerPaused => "markers are skipped until one is delivered again",
             Loss::MarkerQueueFull => "markers are skipped while the producer's queue is long; give them a producer of their own, and poll it if it is a BaseProducer",
             Loss::MarkerTransactional => "markers are not sent through a transactional producer; give them one without transactional.id",
-            Loss::StampTooLarge => "a record near the size limit was left unstamped; set max_record_bytes if the limit is higher",
+            Loss::MarkerGapless => "markers are not sent through a producer that one failure would stop; give them one without enable.gapless.guarantee",
+            Loss::StampTooLarge => "a record near or over the size limit was left unstamped; set max_record_bytes if the limit is higher",
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Sends markers through the application's producer without getting in its way.
 //!
-//! Invariant: a marker never enters a transaction, and never a queue that is a quarter full.
+//! Invariant: a marker never enters a producer that its failure could stop, and never a queue that is a quarter full.
 
 use std::any::TypeId;
 use std::pin::Pin;
@@ -28,7 +28,8 @@ const QUEUED_MAX: usize = 25_000;
 /// `DeliveryOpaque` is `()`.
 ///
 /// The last two report failed deliveries only to their context. Create them with a clone of the
-/// [`Tracer`] as the context, so that it counts those and backs off.
+/// [`Tracer`] as the context, so that it counts those and backs off. Any other context hears of
+/// markers in its own `delivery`, failed ones too.
 pub trait MarkerProducer: sealed::Sealed {}
 
 impl<P: sealed::Sealed> MarkerProducer for P {}
@@ -101,6 +102,9 @@ impl Tracer {
     fn admit(&self, client: &Client<impl ClientContext>) -> Result<(), Loss> {
         if native::is_transactional(client) {
             return Err(Loss::MarkerTransactional);
+        }
+        if native::is_gapless(client) {
+            return Err(Loss::MarkerGapless);
         }
         let share = native::queue_capacity(client).map_or(QUEUED_MAX, |capacity| capacity / 4);
         if native::queued(client) >= share.min(QUEUED_MAX) {

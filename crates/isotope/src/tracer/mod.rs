@@ -115,6 +115,7 @@ impl Tracer {
     ///
     /// Give markers a producer of their own, so that they can never delay a flush of the service's records.
     /// A transactional producer is never used: one failed marker would abort its transaction.
+    /// Nor is one with `enable.gapless.guarantee`, which it would stop for good.
     pub fn record_consume(&self, message: &impl Incoming, producer: &impl MarkerProducer) -> Context {
         let settings = &self.0.settings;
         let headers = message.trace_headers();

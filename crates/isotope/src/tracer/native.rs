@@ -65,6 +65,10 @@ pub fn is_transactional(client: &Client<impl ClientContext>) -> bool {
     setting(client, c"transactional.id", &mut [0; 16]).is_some()
 }
 
+pub fn is_gapless(client: &Client<impl ClientContext>) -> bool {
+    setting(client, c"enable.gapless.guarantee", &mut [0; 16]) == Some(c"true")
+}
+
 /// `None` if there is no limit.
 pub fn queue_capacity(client: &Client<impl ClientContext>) -> Option<usize> {
     let mut buffer = [0; 16];

@@ -74,9 +74,9 @@ impl sealed::Incoming for OwnedMessage {
     }
 }
 
-/// False if the record may be within `limit` as it is, and may be over it with `stamp`.
+/// False if the record may be over `limit` with `stamp`.
 ///
-/// A record that is over the limit anyway shows that the real limit is higher, or fails with no help from us.
+/// That holds for one that is over it already: the real limit may be higher, yet too low for the stamp.
 pub(super) fn has_room(record: &impl Outgoing, stamp: &[Header], limit: usize) -> bool {
     // Upper bounds for the length prefixes of a header, and for all else in a batch of one record.
     const HEADER_FRAME_BYTES: usize = 10;
@@ -89,5 +89,5 @@ pub(super) fn has_room(record: &impl Outgoing, stamp: &[Header], limit: usize) -
     });
     let stamp_bytes: usize = stamp.iter().map(|(name, value)| name.len() + value.len()).sum();
     let frame_bytes = BATCH_FRAME_BYTES + HEADER_FRAME_BYTES * (own_count + stamp.len());
-    own_bytes > limit || own_bytes + stamp_bytes + frame_bytes <= limit
+    own_bytes + stamp_bytes + frame_bytes <= limit
 }

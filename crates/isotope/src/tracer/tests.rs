@@ -131,6 +131,29 @@ fn a_stamp_never_makes_a_record_too_large_to_send() {
 }
 
 #[test]
+fn a_record_over_the_limit_goes_unstamped_until_the_limit_is_raised() {
+    let producer: FutureProducer = ClientConfig::new().set("message.max.bytes", "1000200").create().unwrap();
+    let (tracer, payload) = (Tracer::new("intake", "orders"), vec![0; 1_000_100]);
+    let record = tracer.stamp(Record::to("t").payload(&payload), &Context::none());
+    assert!(record.headers.is_none() && producer.send_result(record).is_ok());
+    assert_eq!(tracer.lost(Loss::StampTooLarge), 1);
+
+    let raised = Tracer::builder("intake").max_record_bytes(2_000_000).build();
+    assert!(raised.stamp(Record::to("t").payload(&payload), &Context::none()).headers.is_some());
+}
+
+#[test]
+fn markers_stay_out_of_a_gapless_producer() {
+    for (gapless, skipped) in [("true", 1), ("false", 0)] {
+        let mut config = ClientConfig::new();
+        config.set("enable.idempotence", "true").set("enable.gapless.guarantee", gapless);
+        let (producer, tracer): (FutureProducer, _) = (config.create().unwrap(), Tracer::new("ship", "orders"));
+        assert!(!tracer.record_consume(&placed(), &producer).is_none());
+        assert_eq!(tracer.lost(Loss::MarkerGapless), skipped);
+    }
+}
+
+#[test]
 fn markers_leave_three_quarters_of_the_queue_to_the_application() {
     let producer: BaseProducer = ClientConfig::new().set("queue.buffering.max.messages", "40").create().unwrap();
     let (tracer, input) = (Tracer::new("ship", "orders"), placed());
@@ -167,7 +190,7 @@ fn a_tracer_may_be_dropped_before_its_markers_settle() {
     tracer.record_consume(&placed(), &producer);
     let shared = std::sync::Arc::downgrade(&tracer.0);
     drop(tracer);
-    assert_eq!(producer.in_flight_count(), 1);
+    assert!(shared.upgrade().is_some(), "no receipt waits for the marker");
     drop(producer);
     assert!(shared.upgrade().is_none(), "the receipt leaked");
 }
