@@ -15,6 +15,7 @@ use crate::Failure;
 
 const QUESTIONS_MAX: usize = 8;
 const REPORTS_MAX: usize = 2;
+const SCRAPES_MAX: usize = 2;
 /// How long a request waits for its turn.
 const TURN_WAIT_MAX: Duration = Duration::from_secs(30);
 
@@ -35,12 +36,19 @@ pub(crate) struct App {
     pub panel: Option<Panel>,
     questions: Arc<Semaphore>,
     reports: Arc<Semaphore>,
+    scrapes: Arc<Semaphore>,
 }
 
 impl App {
     pub fn new(monitor: Monitor, panel: Option<Panel>) -> App {
         let turns = |count| Arc::new(Semaphore::new(count));
-        App { monitor, panel, questions: turns(QUESTIONS_MAX), reports: turns(REPORTS_MAX) }
+        App {
+            monitor,
+            panel,
+            questions: turns(QUESTIONS_MAX),
+            reports: turns(REPORTS_MAX),
+            scrapes: turns(SCRAPES_MAX),
+        }
     }
 
     /// Puts a cheap question to the latest view, on a thread that may block.
@@ -57,6 +65,14 @@ impl App {
         question: impl FnOnce(&View) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Failure> {
         self.ask_in_turn(&self.reports, question).await
+    }
+
+    /// As [`App::ask`], for the metrics. Alerts hang on them, so they never wait behind pages.
+    pub async fn ask_for_metrics<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&View) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Failure> {
+        self.ask_in_turn(&self.scrapes, question).await
     }
 
     async fn ask_in_turn<T: Send + 'static>(

@@ -60,6 +60,9 @@ fn refuse(refusal: Refusal, uri: &Uri) -> Response {
             "the Origin header names another site; if that is this server's address, start it with that as --public-url",
         )
         .into_response(),
+        Refusal::Embedded => {
+            forbidden("another site may link to this server, but not load from it; open the address itself").into_response()
+        }
         Refusal::NeedsToken if is_for_programs(uri) => challenge(Failure::new(
             StatusCode::UNAUTHORIZED,
             "the token is missing or wrong; send it as `Authorization: Bearer TOKEN`",

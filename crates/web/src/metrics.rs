@@ -20,7 +20,7 @@ use crate::{App, Failure};
 
 /// Each has at most 21 series.
 const STEPS_MAX: usize = 1000;
-/// Delivery and latency are of the traces that began this long ago at most, and in the rest of that minute.
+/// Delivery and latency are of the traces that arrived at a step within this and its deadline, in whole minutes.
 const RECENT_MS: i64 = 5 * 60_000;
 
 pub fn router() -> Router<App> {
@@ -29,8 +29,8 @@ pub fn router() -> Router<App> {
 
 async fn metrics(State(app): State<App>) -> Result<impl IntoResponse, Failure> {
     let is_cut_off = app.monitor.outage().is_some();
-    let text = app.ask(move |view| {
-        let steps = view.overview(clock_ms().saturating_sub(RECENT_MS))?.steps;
+    let text = app.ask_for_metrics(move |view| {
+        let steps = view.recent(clock_ms().saturating_sub(RECENT_MS))?.steps;
         Ok(Scrape::new(view.status().clone(), is_cut_off, steps).into_text())
     });
     let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -114,7 +114,7 @@ impl Scrape {
             ];
             states.map(|(state, count)| (state, count as f64))
         });
-        gauge(out, "step_recent_traces", "Traces that began in the last 5 minutes, by their state here.", states)?;
+        gauge(out, "step_recent_traces", "Traces that arrived within 5 minutes and a deadline, by state.", states)?;
         let duplicates = self.steps.iter().map(|step| (labels(step), step.delivery.duplicates as f64));
         gauge(out, "step_recent_duplicates", "Duplicates among those traces.", duplicates)?;
         let latencies = self.per_step("percentile", |StepSummary { delivery, .. }| {

@@ -65,9 +65,16 @@ impl Args {
         let stop = Stop::on_signals()?;
         let access = self.access.access()?;
         let is_exposed = access.no_auth && !self.listen.is_loopback();
+        let unguarded_url = access.unguarded_url().cloned();
         let server = Server::bind(&self.listen, self.metrics_listen.as_ref(), access).await?;
         if is_exposed {
             warn!("--no-auth: anyone who can reach {} sees every key", server.address());
+        }
+        if let Some(url) = unguarded_url {
+            warn!(
+                "anyone who can reach {url} sees everything, record keys too, unless the proxy there checks them; \
+                 set a token or a --trusted-proxy, or pass --no-auth if this is meant"
+            );
         }
         if let Some(address) = server.metrics_address() {
             info!("metrics and probes are on {address}");

@@ -82,7 +82,7 @@ fn write_tree(journey: &Journey, out: &mut impl Write) -> io::Result<()> {
     title.extend(journey.inferred.then_some("  (inferred by correlation)"));
     writeln!(out, "{}", escape(&title))?;
     if journey.records_omitted > 0 {
-        writeln!(out, "({} older records are not shown)", journey.records_omitted)?;
+        writeln!(out, "({} other records are not shown)", journey.records_omitted)?;
     }
     write_branches(journey, None, "", out)?;
     writeln!(out)

@@ -54,6 +54,8 @@ enum Role {
 pub(crate) enum Refusal {
     ForeignHost,
     ForeignOrigin,
+    /// A page of another site made the browser ask, as for an image.
+    Embedded,
     /// No token, or a wrong one.
     NeedsToken,
     /// There are no tokens, and no trusted proxy named a user.
@@ -69,6 +71,11 @@ impl Access {
             _ if self.viewer.is_some() && self.viewer == self.operator => Err(AccessError::SameTokens),
             _ => Ok(()),
         }
+    }
+
+    /// The public URL, if it leads other machines to a listener that checks nobody, and the operator has not said so.
+    pub fn unguarded_url(&self) -> Option<&Origin> {
+        self.public_url.as_ref().filter(|url| self.is_open() && !self.no_auth && !url.is_loopback())
     }
 
     fn is_open(&self) -> bool {
@@ -102,6 +109,9 @@ impl Rules {
     pub fn decide(&self, request: &Parts, peer: IpAddr) -> Result<(), Refusal> {
         self.site.admit(&request.headers)?;
         let (path, only_reads) = (request.uri.path(), [Method::GET, Method::HEAD].contains(&request.method));
+        if site::is_from_elsewhere(&request.headers) && !(only_reads && site::opens_a_page(&request.headers)) {
+            return Err(Refusal::Embedded);
+        }
         if (only_reads && path.starts_with("/assets/")) || (path == LOGIN_PATH && self.access.has_tokens()) {
             return Ok(());
         }

@@ -39,3 +39,14 @@ impl Site {
         host.port == self.own.socket.port() && (is_named || is_addressed || is_local)
     }
 }
+
+/// Browsers send no `Origin` for an image or a frame, but do say this. `same-site` is another port or subdomain.
+pub fn is_from_elsewhere(headers: &HeaderMap) -> bool {
+    headers.get_all("sec-fetch-site").iter().any(|site| site == "cross-site" || site == "same-site")
+}
+
+/// As when a link is followed; a frame has another destination.
+pub fn opens_a_page(headers: &HeaderMap) -> bool {
+    let says = |name, value| headers.get(name).is_some_and(|said| said == value);
+    says("sec-fetch-mode", "navigate") && says("sec-fetch-dest", "document")
+}

@@ -61,6 +61,36 @@ fn a_listener_beyond_loopback_needs_a_guard_or_the_opt_out() {
 }
 
 #[test]
+fn a_public_url_that_nothing_guards_starts_and_is_pointed_out() {
+    let open = || public("https://a.test");
+    assert_eq!(open().check(&"127.0.0.1:1".parse().unwrap()), Ok(()));
+    assert_eq!(open().unguarded_url(), open().public_url.as_ref());
+    for access in [
+        Access::default(),
+        public("http://localhost:9000"),
+        Access { no_auth: true, ..open() },
+        Access { proxy: proxy(), ..open() },
+        Access { viewer: VIEWER.parse().ok(), ..open() },
+    ] {
+        assert_eq!(access.unguarded_url(), None);
+    }
+}
+
+#[test]
+fn another_site_may_only_link_here() {
+    check(
+        &rules("127.0.0.1:8642", Access::default()),
+        "GET /  | sec-fetch-site: cross-site, sec-fetch-mode: navigate, sec-fetch-dest: document | ok
+         POST / | sec-fetch-site: cross-site, sec-fetch-mode: navigate, sec-fetch-dest: document | Embedded
+         GET /  | sec-fetch-site: cross-site, sec-fetch-mode: navigate, sec-fetch-dest: iframe   | Embedded
+         GET /  | sec-fetch-site: cross-site, sec-fetch-mode: no-cors, sec-fetch-dest: image     | Embedded
+         GET /  | sec-fetch-site: same-site, sec-fetch-mode: no-cors, sec-fetch-dest: image      | Embedded
+         GET /  | sec-fetch-site: same-origin, sec-fetch-mode: cors, sec-fetch-dest: empty       | ok
+         GET /  | sec-fetch-site: none                                                           | ok",
+    );
+}
+
+#[test]
 fn a_loopback_listener_goes_by_the_names_of_loopback() {
     let rules = rules("127.0.0.1:8642", Access::default());
     check(

@@ -1,7 +1,7 @@
 //! The JSON API.
 
 mod params;
-mod report;
+pub(crate) mod report;
 
 use std::convert::Infallible;
 

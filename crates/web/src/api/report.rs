@@ -64,7 +64,11 @@ pub async fn report(
 fn period(params: &Params) -> Result<Period, Failure> {
     let to =
         params.get("to", |text| text.parse::<Time>()?.resolve(clock_ms()).ok_or("`start` is a value for `from`"))?;
-    let from = params.time_ms("from", Time::Start)?;
+    checked_period(params.time_ms("from", Time::Start)?, to)
+}
+
+/// Refuses a period with no time in it, whose empty report would pass for an answer.
+pub fn checked_period(from: Option<i64>, to: Option<i64>) -> Result<Period, Failure> {
     if from.zip(to).is_some_and(|(from, to)| from >= to) {
         return Err(Failure::bad_request("`to` is not after `from`; give an earlier `from`"));
     }

@@ -144,7 +144,7 @@ async fn report_page(State(app): State<App>, Path(name): Path<String>, Query(par
                 rows.add(row);
                 std::io::Result::Ok(())
             })?;
-            Ok(reports::page(&request, &rows))
+            Ok(reports::page(&request, &rows, view.status()))
         })
         .await
     })

@@ -34,7 +34,7 @@ pub fn page(overview: &Overview, status: &Status, range: &Range, selected: Optio
         } @else {
             (headlines(overview, status))
             @if status.traces == 0 && status.coverage.counts.untraced > 0 { (no_graph(overview, status)) }
-            (graph::section(&graph, overview, range, selected))
+            (graph::section(&graph, overview, status, range, selected))
             details #topics .card open[status.traces == 0] {
                 summary.bar { "Topics and consumer groups" } (topics(overview))
             }
@@ -81,8 +81,10 @@ fn headlines(overview: &Overview, status: &Status) -> Markup {
 }
 
 fn stuck_note(overview: &Overview, status: &Status) -> Markup {
-    let ailing: Vec<Tone> = overview.steps.iter().map(graph::health).filter(|tone| *tone > Tone::Good).collect();
+    let ailing: Vec<Tone> =
+        overview.steps.iter().map(|step| graph::health(step, status)).filter(|tone| *tone > Tone::Good).collect();
     let steps = words::counted(overview.steps.len() as u64, "step");
+    let unproven = overview.steps.iter().filter(|step| step.delivery.unproven > 0 && step.delivery.done == 0).count();
     match ailing.iter().max() {
         Some(tone) if status.stuck == 0 => {
             parts::badge(*tone, &format!("Older backlog at {} of {steps}", ailing.len()))
@@ -90,6 +92,8 @@ fn stuck_note(overview: &Overview, status: &Status) -> Markup {
         Some(tone) => parts::badge(*tone, &format!("At {} of {steps}", ailing.len())),
         None if status.judged_at_ms.is_none() => parts::badge(Tone::Quiet, "Not judged yet"),
         None if overview.steps.is_empty() || status.traces == 0 => parts::badge(Tone::Quiet, "Nothing to judge"),
+        None if !status.coverage.problems.is_empty() => parts::badge(Tone::Quiet, "Not everything was read"),
+        None if unproven > 0 => parts::badge(Tone::Quiet, &format!("Unproven at {unproven} of {steps}")),
         None => parts::badge(Tone::Good, "Nothing is overdue"),
     }
 }

@@ -1,5 +1,6 @@
 //! A report as a table, with its download and its command line.
 
+use hopline_journey::live::Status;
 use hopline_journey::{Period, Report, Row, Window};
 use hopline_runtime::{text, values};
 use maud::{Markup, html};
@@ -10,6 +11,7 @@ use super::frame::{Page, Section};
 use super::parts::{self, Tone, name};
 use super::words;
 use crate::Failure;
+use crate::api::report::checked_period;
 
 const ROWS_MAX: usize = 500;
 
@@ -33,7 +35,7 @@ impl Request {
         Ok(Request {
             report,
             window: length.and_then(Window::of).unwrap_or(Window::ALL),
-            period: Period { from: range.from_ms, to: to.map(end).transpose()? },
+            period: checked_period(range.from_ms, to.map(end).transpose()?)?,
             now_ms,
             typed: [
                 ("from", Some(range.from)),
@@ -47,9 +49,13 @@ impl Request {
         self.typed.iter().map(|(name, value)| (*name, value.as_deref())).collect()
     }
 
-    fn command(&self) -> String {
+    /// A command reads Kafka, which may hold records from before the store began.
+    fn command(&self, stored_from_ms: Option<i64>) -> String {
+        let start = stored_from_ms.filter(|start| self.period.from < Some(*start)).map(text::time);
+        let params = self.params().into_iter();
+        let params = params.map(|(name, value)| (name, start.as_deref().filter(|_| name == "from").or(value)));
         let flag = |(name, value): (&str, Option<&str>)| Some(format!(" --{name} {}", shlex::try_quote(value?).ok()?));
-        format!("hopline report {}{}", self.report, self.params().into_iter().filter_map(flag).collect::<String>())
+        format!("hopline report {}{}", self.report, params.filter_map(flag).collect::<String>())
     }
 }
 
@@ -83,7 +89,7 @@ fn describe(report: Report) -> (&'static str, &'static str) {
     }
 }
 
-pub fn page(request: &Request, rows: &Rows) -> Page {
+pub fn page(request: &Request, rows: &Rows, status: &Status) -> Page {
     let (title, purpose) = describe(request.report);
     let csv = [request.params(), vec![("format", Some("csv"))]].concat();
     let csv = link(&format!("/api/v1/reports/{}", request.report), &csv);
@@ -94,7 +100,7 @@ pub fn page(request: &Request, rows: &Rows) -> Page {
         (form(request))
         @if rows.total == 0 { (nothing(request.report)) } @else { (table(request, rows)) }
         p.command {
-            code { (request.command()) }
+            code { (request.command(status.coverage.period.from)) }
             span.muted { "gives the same from a terminal, with this server's connection and source flags added." }
         }
     };

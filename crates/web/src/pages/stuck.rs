@@ -79,13 +79,13 @@ fn nothing(status: &Status) -> Markup {
             html! { "Say where records should go, as in " code { "--route 'placed > enrich > enriched'" } "." },
         )
     } else {
-        let title = if status.coverage.problems.is_empty() {
-            "Nothing is stuck"
+        let (tone, title) = if status.coverage.problems.is_empty() {
+            (Tone::Good, "Nothing is stuck")
         } else {
-            "Nothing that could be read is stuck"
+            (Tone::Quiet, "Nothing that could be read is stuck")
         };
         (
-            Tone::Good,
+            tone,
             title,
             html! {
                 "A trace appears here when a step of its route misses its deadline, and goes when the step is done."

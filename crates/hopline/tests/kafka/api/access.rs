@@ -50,7 +50,7 @@ fn a_proxy_names_the_user_only_from_its_own_address() {
 
 #[test]
 fn another_host_or_origin_is_refused() {
-    let serve = Serve::start(&idle().with(&["--public-url", "https://hopline.test"]));
+    let mut serve = Serve::start(&idle().with(&["--public-url", "https://hopline.test"]));
     let (local, own) = (serve.address().replace("127.0.0.1", "localhost"), serve.url(""));
     for (header, status) in [
         (("Host", &*local), 200),
@@ -68,6 +68,9 @@ fn another_host_or_origin_is_refused() {
             assert!(status == 200 || answer.body.contains("--public-url"));
         }
     }
+    serve.get_with("/api/v1/reports/delivery", &[("Sec-Fetch-Site", "cross-site")]).has_status(403);
+    let log = serve.stop().exits(0).stderr;
+    assert!(log.contains("anyone who can reach https://hopline.test"), "{log}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The graph as SVG. Sizes depend on names alone, so nothing moves when numbers change.
 
 use hopline_journey::Reason;
-use hopline_journey::live::{Overview, StepSummary};
+use hopline_journey::live::{Overview, Status, StepSummary};
 use hopline_runtime::text;
 use maud::{Markup, html};
 use unicode_width::UnicodeWidthStr;
@@ -21,7 +21,13 @@ const WRITE_LABEL: Size = Size { width: 40.0, height: 30.0 };
 const DEAD_LETTER_LABEL: Size = Size { width: 64.0, height: 36.0 };
 const ARROW_LENGTH: f64 = 7.0;
 
-pub fn svg(graph: &Graph<'_>, overview: &Overview, range: &Range, selected: Option<Node<'_>>) -> Markup {
+pub fn svg(
+    graph: &Graph<'_>,
+    overview: &Overview,
+    status: &Status,
+    range: &Range,
+    selected: Option<Node<'_>>,
+) -> Markup {
     let nodes: Vec<Node> = graph.nodes.iter().copied().collect();
     let sizes: Vec<Size> = nodes.iter().map(|node| size(*node)).collect();
     let index = |node: &Node| nodes.partition_point(|other| other < node);
@@ -42,7 +48,7 @@ pub fn svg(graph: &Graph<'_>, overview: &Overview, range: &Range, selected: Opti
             aria-label="Services and topics. Arrow keys pan, plus and minus zoom, and zero fits." {
             g {
                 @for ((edge, link), route) in graph.edges.values().zip(&links).zip(&layout.routes) {
-                    (draw_edge(edge, link, route, overview.seconds))
+                    (draw_edge(edge, link, route, overview.seconds, status))
                 }
             }
             g {
@@ -51,7 +57,7 @@ pub fn svg(graph: &Graph<'_>, overview: &Overview, range: &Range, selected: Opti
                         href=(link("/", &[("from", Some(&range.from)), ("node", Some(&node.id()))]))
                         aria-current=[(selected == Some(*node)).then_some("true")]
                         data-node=(index) data-name=(node.name()) data-swap {
-                        (draw_node(*node, graph, layout.centres[index]))
+                        (draw_node(*node, graph, layout.centres[index], status))
                     }
                 }
             }
@@ -65,11 +71,11 @@ fn size(node: Node<'_>) -> Size {
     Size { width: (columns as f64 * COLUMN_WIDTH + 44.0).round(), height }
 }
 
-fn draw_node(node: Node<'_>, graph: &Graph<'_>, centre: Point) -> Markup {
+fn draw_node(node: Node<'_>, graph: &Graph<'_>, centre: Point, status: &Status) -> Markup {
     let Size { width, height } = size(node);
     let (kind, shape, radius, tone) = match node {
         Node::Topic(_) => ("Topic", parts::TOPIC, height / 2.0, Tone::Quiet),
-        _ => ("Service", parts::SERVICE, 8.0, worst(&graph.steps_at(node))),
+        _ => ("Service", parts::SERVICE, 8.0, worst(&graph.steps_at(node), status)),
     };
     html! {
         title { (kind) " " (text::escape(node.name())) }
@@ -81,11 +87,11 @@ fn draw_node(node: Node<'_>, graph: &Graph<'_>, centre: Point) -> Markup {
     }
 }
 
-fn draw_edge(edge: &Edge<'_>, link: &Link, route: &Route, seconds: f64) -> Markup {
+fn draw_edge(edge: &Edge<'_>, link: &Link, route: &Route, seconds: f64, status: &Status) -> Markup {
     // Steps that share an edge read the same records, so their counts do not add up.
     let records = edge.steps.iter().map(|step| step.delivery.arrived).max().or(edge.records);
     let slowest = edge.steps.iter().filter_map(|step| step.delivery.p99_ms).max_by(f64::total_cmp);
-    let tone = worst(&edge.steps);
+    let tone = worst(&edge.steps, status);
     let is_idle = records == Some(0) && tone <= Tone::Good;
     html! {
         g.edge.(tone.class()).idle[is_idle].back[route.is_back] data-from=(link.from) data-to=(link.to) {

@@ -5,7 +5,7 @@ mod draw;
 pub mod layout;
 mod model;
 
-use hopline_journey::live::{Overview, StepSummary};
+use hopline_journey::live::{Overview, Status, StepSummary};
 use maud::{Markup, html};
 
 pub use self::model::{EDGES_MAX, Graph, NODES_MAX, UNKNOWN};
@@ -13,7 +13,13 @@ use super::address::Range;
 use super::parts::{self, Tone, icon};
 use super::words;
 
-pub fn section(graph: &Graph<'_>, overview: &Overview, range: &Range, selected: Option<&str>) -> Markup {
+pub fn section(
+    graph: &Graph<'_>,
+    overview: &Overview,
+    status: &Status,
+    range: &Range,
+    selected: Option<&str>,
+) -> Markup {
     let node = graph.nodes.iter().copied().find(|node| Some(&*node.id()) == selected);
     let tool = |action: &str, label: &str, shape: &str| {
         html! { button.button type="button" data-zoom=(action) aria-label=(label) title=(label) { (icon(shape)) } }
@@ -37,7 +43,7 @@ pub fn section(graph: &Graph<'_>, overview: &Overview, range: &Range, selected: 
                 }
             }
             div.stage {
-                div.canvas { (draw::svg(graph, overview, range, node)) }
+                div.canvas { (draw::svg(graph, overview, status, range, node)) }
                 @if let Some(node) = node { (details::panel(graph, overview, range, node)) }
             }
             div.legend.foot {
@@ -59,12 +65,14 @@ pub fn section(graph: &Graph<'_>, overview: &Overview, range: &Range, selected: 
     }
 }
 
-pub fn health(step: &StepSummary) -> Tone {
+/// Good only on evidence: something was done, and everything was read and judged.
+pub fn health(step: &StepSummary, status: &Status) -> Tone {
     let stuck = step.stuck.iter().filter(|(_, traces)| **traces > 0).map(|(reason, _)| Tone::of(*reason));
     let backlog = (step.backlog_offsets > 0).then_some(Tone::Warn);
-    stuck.chain(backlog).max().unwrap_or(if step.delivery.arrived > 0 { Tone::Good } else { Tone::Quiet })
+    let is_proven = step.delivery.done > 0 && status.judged_at_ms.is_some() && status.coverage.problems.is_empty();
+    stuck.chain(backlog).max().unwrap_or(if is_proven { Tone::Good } else { Tone::Quiet })
 }
 
-fn worst(steps: &[&StepSummary]) -> Tone {
-    steps.iter().map(|step| health(step)).max().unwrap_or(Tone::Quiet)
+fn worst(steps: &[&StepSummary], status: &Status) -> Tone {
+    steps.iter().map(|step| health(step, status)).max().unwrap_or(Tone::Quiet)
 }

@@ -57,6 +57,7 @@ pub fn verdict(journey: &Journey) -> Markup {
         Some(reason) => badge(Tone::of(reason), &format!("Stuck: {}", words::reason(reason).to_lowercase())),
         None if has(StepState::Pending) => badge(Tone::Quiet, "Pending"),
         None if has(StepState::Unproven) => badge(Tone::Quiet, "Unproven"),
+        None if journey.records_omitted > 0 => badge(Tone::Quiet, "Shown in part"),
         None if has(StepState::Done) => badge(Tone::Good, "Every step done"),
         None if all_are(RecordOutcome::Aborted) => outcome(RecordOutcome::Aborted),
         None if all_are(RecordOutcome::Open) => outcome(RecordOutcome::Open),

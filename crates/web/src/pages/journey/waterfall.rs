@@ -52,7 +52,7 @@ pub fn section(journey: &Journey, now_ms: i64) -> Markup {
                 @if !waterfall.scale.cuts.is_empty() { span { i.swatch.cut {} "Long gap, not to scale" } }
             }
             @if journey.records_omitted > 0 {
-                p.foot { (words::count(journey.records_omitted as u64)) " older records of this trace are not shown." }
+                p.foot { (words::count(journey.records_omitted as u64)) " other records of this trace are not shown." }
             }
         }
     }

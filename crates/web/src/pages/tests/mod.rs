@@ -1,7 +1,7 @@
 mod layout;
 mod made_up;
 
-use hopline_journey::live::{Overview, Point, Series, Status, StuckGroup, advice};
+use hopline_journey::live::{Delivery, Overview, Point, Series, Status, StuckGroup, advice};
 use hopline_journey::{Found, Journey, Reason, RecordOutcome, Report, Wanted};
 use serde_json::json;
 
@@ -73,7 +73,7 @@ fn names_stay_text_on_every_page() {
         search::page(&Question::new(&params(&[("q", name)])), &Found::default(), &status),
         super::stuck::all(&[group], &status),
         trends::page(&[series], Windows::covering(NOW_MS, NOW_MS), &range(), Some(name), 0),
-        reports::page(&reports::Request::new(Report::StuckTrace, &params(&[]), NOW_MS).unwrap(), &rows),
+        reports::page(&reports::Request::new(Report::StuckTrace, &params(&[]), NOW_MS).unwrap(), &rows, &status),
     ] {
         says(&page.body.0, &[r"&quot;'&gt;&lt;x\u{202e}&gt;&amp;amp;"]);
         let html = render(&page, &status);
@@ -207,11 +207,58 @@ fn a_server_that_is_behind_or_cut_off_says_so() {
 }
 
 #[test]
+fn nothing_is_green_without_evidence() {
+    let is_green =
+        |page: Page| ["badge good", "edge good", "emblem good"].iter().any(|class| page.body.0.contains(class));
+    let front = |overview: &Overview, status: &Status| pipeline::page(overview, status, &range(), None);
+    let (mut overview, mut unread) = (overview(["a b"]), status());
+    unread.coverage.problems.push("a cannot be read".to_owned());
+    says(&front(&overview, &status()).body.0, &["Nothing is overdue", "edge good"]);
+    assert!(!is_green(front(&overview, &Status { judged_at_ms: None, ..status() })));
+    assert!(!is_green(front(&overview, &unread)));
+    assert!(is_green(super::stuck::all(&[], &status())) && !is_green(super::stuck::all(&[], &unread)));
+    overview.steps[0].delivery = Delivery { arrived: 5, unproven: 5, ..Delivery::default() };
+    says(&front(&overview, &status()).body.0, &["Unproven at 1 of 1 step"]);
+    assert!(!is_green(front(&overview, &status())));
+}
+
+#[test]
+fn a_journey_shown_in_part_is_not_called_done() {
+    let whole = || journey(vec![record("a", 0, None, vec![done("b", "c", None, 1)])]);
+    says(&journey_page(whole()).body.0, &["Every step done"]);
+    says(&journey_page(Journey { records_omitted: 3, ..whole() }).body.0, &["Shown in part", "3 other records"]);
+}
+
+#[test]
+fn a_report_that_ends_before_it_begins_is_refused() {
+    let failure = reports::Request::new(Report::Delivery, &params(&[("to", "-1h")]), NOW_MS).err().unwrap();
+    assert_eq!(failure.status, 400);
+    says(&failure.message, &["`to` is not after `from`"]);
+}
+
+#[test]
+fn a_reports_command_reads_no_further_back_than_the_store() {
+    let hour_ago = Some(NOW_MS - 3_600_000);
+    for (stored_from, typed, shown) in [
+        (hour_ago, "start", "2026-06-12T18:05:00Z"),
+        (hour_ago, "-2h", "2026-06-12T18:05:00Z"),
+        (hour_ago, "-5m", "-5m"),
+        (None, "start", "start"),
+    ] {
+        let mut status = status();
+        status.coverage.period.from = stored_from;
+        let request = reports::Request::new(Report::StuckTrace, &params(&[("from", typed)]), NOW_MS).unwrap();
+        let html = reports::page(&request, &reports::Rows::default(), &status).body.0;
+        says(&html, &[&format!("hopline report stuck_trace --from {shown}<")]);
+    }
+}
+
+#[test]
 fn a_report_shows_its_first_rows_and_how_to_get_all() {
     let request = reports::Request::new(Report::Coverage, &params(&[("from", "-1h 5m"), ("to", "")]), NOW_MS).unwrap();
     let mut rows = reports::Rows::default();
     (0..1200).for_each(|_| rows.add(vec![json!(1); Report::Coverage.columns().len()]));
-    let html = reports::page(&request, &rows).body.0;
+    let html = reports::page(&request, &rows, &status()).body.0;
     let csv = "/api/v1/reports/coverage?from=-1h+5m&amp;window=1m&amp;format=csv";
     says(&html, &[csv, "The first 500 of 1,200 rows", "hopline report coverage --from '-1h 5m' --window 1m"]);
     assert_eq!(html.matches("<tr>").count(), 501);
