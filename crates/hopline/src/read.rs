@@ -37,7 +37,7 @@ pub fn read(args: &ReadArgs, options: Options, depth: Depth) -> anyhow::Result<R
             None => Source::connect(&args.kafka.settings()?).await?,
         };
         let planned = Planned::new(&source, options, request).await?;
-        confirm(ByteSize(planned.estimated_bytes()), args.yes)?;
+        confirm(ByteSize(planned.estimated_bytes()), || Ok(args.yes || ask(planned.estimated_bytes())?))?;
         let progress = Arc::new(Progress::default());
         let bar = ProgressBar::new(planned.offsets()).with_finish(ProgressFinish::AndClear);
         bar.set_style(ProgressStyle::with_template("{spinner} {prefix} {wide_bar} {percent}%  {msg}  {eta} left")?);
@@ -61,19 +61,24 @@ fn budget(memory: ByteSize) -> Budget {
     Budget { memory_bytes, threads: cores.min(memory_bytes / THREAD_BYTES_MIN).max(1) }
 }
 
-fn confirm(estimate: ByteSize, yes: bool) -> anyhow::Result<()> {
-    if estimate <= ASK_ABOVE || yes {
-        return Ok(());
+fn confirm(estimate: ByteSize, agrees: impl FnOnce() -> io::Result<bool>) -> anyhow::Result<()> {
+    if estimate > ASK_ABOVE && !agrees()? {
+        bail!(
+            "this would read about {}; narrow it with --from, --route or --topics, or pass --yes",
+            estimate.display().si()
+        );
     }
-    let size = estimate.display().si();
-    if io::stdin().is_terminal() && io::stderr().is_terminal() {
-        tell(&format!("This will read about {size}. Go on? [y/N]"));
-        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-        if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
-            return Ok(());
-        }
+    Ok(())
+}
+
+/// With nobody at a terminal, the answer is no.
+fn ask(bytes: u64) -> io::Result<bool> {
+    if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+        return Ok(false);
     }
-    bail!("this would read about {size}; narrow it with --from, --route or --topics, or pass --yes")
+    tell(&format!("This will read about {}. Go on? [y/N]", ByteSize(bytes).display().si()));
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 async fn show(bar: ProgressBar, progress: Arc<Progress>) {
@@ -83,5 +88,18 @@ async fn show(bar: ProgressBar, progress: Arc<Progress>) {
         bar.set_message(ByteSize(progress.bytes()).display().si().to_string());
         bar.set_position(progress.offsets());
         tokio::time::sleep(BAR_EVERY).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_read_above_ten_gigabytes_needs_agreement() {
+        confirm(ByteSize::gb(10), || panic!("asked")).unwrap();
+        confirm(ByteSize::gb(11), || Ok(true)).unwrap();
+        let refusal = confirm(ByteSize::gb(11), || Ok(false)).unwrap_err().to_string();
+        assert!(refusal.contains("11.0 GB") && refusal.contains("--yes"), "{refusal}");
     }
 }

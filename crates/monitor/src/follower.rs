@@ -22,7 +22,7 @@ const LOOKS_PER_PAUSE: u32 = 4;
 const TOPICS_EVERY: Duration = Duration::from_secs(5);
 /// After a round, the store is tended for about this long before reading goes on.
 const TEND_FOR: Duration = Duration::from_millis(200);
-const FETCH_MEMORY_BYTES: usize = 24 << 20;
+const FETCH_MEMORY_BYTES: usize = 16 << 20;
 /// One thread stores what these take, so more would only wait for it.
 const INTAKE_THREADS_MAX: usize = 4;
 
@@ -100,7 +100,8 @@ impl Follower {
     /// It breaks off for a new look when the topics are no longer `topics`.
     async fn catch_up(&mut self, topics: &[Topic], next_look: Instant) -> Result<(), Error> {
         let mut check_topics_at = Instant::now() + TOPICS_EVERY;
-        let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(INTAKE_THREADS_MAX);
+        // One core is left to the store's compactions.
+        let threads = (std::thread::available_parallelism().map_or(1, NonZero::get) - 1).clamp(1, INTAKE_THREADS_MAX);
         while let Some(round) = self.tracker.next_round() {
             let intakes = (0..threads).map(|_| self.tracker.intake(&round)).collect();
             let options = ScanOptions {

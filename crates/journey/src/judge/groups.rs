@@ -45,7 +45,7 @@ impl GroupView {
     pub fn of(step: &Step, options: &Options, census: &Census, groups: Option<&Groups>, names: &Names) -> GroupView {
         let Some(groups) = groups else { return GroupView::None };
         let service = names.text(step.service);
-        let named = options.groups.get(&*service).cloned().or_else(|| marked_group(step, census, names));
+        let named = options.groups.get(&*service).cloned().or_else(|| marked_group(step, census, groups, names));
         if named.is_none() && step.service == Name::UNKNOWN {
             return GroupView::None;
         }
@@ -70,11 +70,16 @@ impl GroupView {
     }
 }
 
-/// The group on the service's latest marker, from the step's own topic if there is one.
-fn marked_group(step: &Step, census: &Census, names: &Names) -> Option<String> {
+/// The group on the service's markers, from the step's own topic if there is one. Of several, it is one
+/// that has members, and the same one whichever wrote last; else the one that wrote last.
+fn marked_group(step: &Step, census: &Census, groups: &Groups, names: &Names) -> Option<String> {
     let own = census.marker_groups.iter().filter(|((service, ..), _)| *service == step.service);
-    let latest = own.map(|((_, topic, group), time)| (*topic == step.topic, *time, names.text(*group))).max();
-    latest.map(|(.., group)| group.to_string())
+    let ranked = own.map(|((_, topic, name), time)| {
+        let name = names.text(*name);
+        let has_members = groups.groups.iter().any(|group| group.has_members && group.name == *name);
+        (*topic == step.topic, if has_members { i64::MAX } else { *time }, name)
+    });
+    ranked.max().map(|(.., name)| name.to_string())
 }
 
 fn known(group: &Group, topic: &str) -> KnownGroup {

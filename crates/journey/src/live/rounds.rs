@@ -24,7 +24,7 @@ use crate::time::Period;
 use crate::trace::Trace;
 
 /// A round aims at this many bytes of facts, and has between these numbers of offsets.
-const ROUND_BYTES: u64 = 12 << 20;
+const ROUND_BYTES: u64 = 8 << 20;
 const ROUND_OFFSETS: (u64, u64) = (10_000, 200_000);
 const ROUND_MEMORY_BYTES: usize = 128 << 20;
 /// A fetch brings at least a batch, so a smaller share of a partition would mostly be thrown away.

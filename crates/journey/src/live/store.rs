@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::{fs, io};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io, thread};
 
+use fjall::compaction::Leveled;
 use fjall::config::{BlockSizePolicy, CompressionPolicy, FilterPolicy};
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable, Slice};
 use serde::Serialize;
@@ -11,14 +14,17 @@ use serde::Serialize;
 use super::keys::{Key, Table};
 use crate::encoding::encode;
 
-const CACHE_BYTES: u64 = 48 << 20;
+const CACHE_BYTES: u64 = 32 << 20;
+/// While a long compaction holds up the flushes, a write waits until no more than this is in memory, but not for ever.
+const UNFLUSHED_BYTES_MAX: u64 = 64 << 20;
+const FLUSH_WAIT: (Duration, usize) = (Duration::from_millis(10), 3000);
 /// The least that the library allows. It bounds the time that recovery takes.
 const JOURNAL_BYTES: u64 = 64 << 20;
 
 #[derive(Clone)]
 pub struct Store {
     database: Database,
-    tables: std::sync::Arc<[Keyspace]>,
+    tables: Arc<[Keyspace]>,
 }
 
 impl Store {
@@ -82,7 +88,11 @@ impl Store {
 }
 
 fn options(table: Table) -> KeyspaceCreateOptions {
-    let options = KeyspaceCreateOptions::default().data_block_size_policy(BlockSizePolicy::all(8 << 10));
+    // Many flushes are merged at once into a small first level, so that each byte is rewritten less often.
+    let leveled = Leveled::default().with_l0_threshold(12).with_table_target_size(16 << 20);
+    let options = KeyspaceCreateOptions::default()
+        .data_block_size_policy(BlockSizePolicy::all(8 << 10))
+        .compaction_strategy(Arc::new(leveled));
     if table == Table::Traces {
         return options.max_memtable_size(16 << 20);
     }
@@ -144,7 +154,10 @@ impl Batch {
     }
 
     pub fn commit(self) -> io::Result<()> {
-        let mut batch = self.store.database.batch().durability(Some(PersistMode::Buffer));
+        let database = &self.store.database;
+        let is_behind = || database.write_buffer_size() > UNFLUSHED_BYTES_MAX && database.outstanding_flushes() > 0;
+        (0..FLUSH_WAIT.1).take_while(|_| is_behind()).for_each(|_| thread::sleep(FLUSH_WAIT.0));
+        let mut batch = database.batch().durability(Some(PersistMode::Buffer));
         for (table, mut changes) in self.store.tables.iter().zip(self.changes) {
             // In key order, each insertion finds the last one's path through the skip list in the cache.
             changes.sort_unstable_by(|a, b| a.0.cmp(&b.0));

@@ -298,3 +298,17 @@ fn an_output_that_was_consumed_before_its_topic_was_made_again_is_unproven() {
     sim.delete("enriched");
     assert_eq!(sim.delivery(), ["enrich unproven=1"]);
 }
+
+#[test]
+fn of_two_groups_on_markers_one_with_members_counts_whichever_wrote_last() {
+    let mut sim = Sim::new(&["placed > ship"]);
+    let input = sim.start("placed", "k", 0);
+    let detail = |sim: &Sim| sim.report(Report::StuckTrace, "detail").remove(0);
+    for (time, group) in [(1, "blue"), (2, "green"), (3, "blue")] {
+        sim.mark_as(input, "ship", Some(group), false, time);
+        sim.group(group);
+    }
+    assert!(detail(&sim).starts_with("group green"));
+    sim.group("green").has_members = false;
+    assert!(detail(&sim).starts_with("group blue"));
+}
