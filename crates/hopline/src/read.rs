@@ -83,6 +83,7 @@ fn ask(bytes: u64) -> io::Result<bool> {
 
 async fn show(bar: ProgressBar, progress: Arc<Progress>) {
     tokio::time::sleep(BAR_AFTER).await;
+    bar.set_position(progress.offsets());
     bar.set_prefix("reading");
     loop {
         bar.set_message(ByteSize(progress.bytes()).display().si().to_string());

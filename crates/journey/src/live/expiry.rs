@@ -50,14 +50,18 @@ impl Tracker {
         for topic in self.state.topics.values_mut() {
             topic.remade_at_ms.take_if(|time| *time < read_before);
         }
-        // A reader's snapshot can keep compaction from freeing anything, so the next waits for the tables to grow.
-        if self.store.table_bytes()
-            > self.keeping.bytes.max(self.compacted_bytes.saturating_add(self.keeping.bytes / 10))
-        {
-            self.store.compact()?;
-            self.compacted_bytes = self.store.table_bytes();
-        }
         Ok(any)
+    }
+
+    /// Gives back the space of what has expired, once the store is over its size.
+    pub(super) fn compact(&mut self) -> io::Result<()> {
+        // A reader's snapshot can keep compaction from freeing anything, so the next waits for the store to grow.
+        let limit = self.keeping.bytes.max(self.compacted_bytes.saturating_add(self.keeping.bytes / 10));
+        if self.store.bytes() > limit {
+            self.store.compact()?;
+            self.compacted_bytes = self.store.bytes();
+        }
+        Ok(())
     }
 
     /// Removes a slice of the facts of a topic that is not the one that they were read from.

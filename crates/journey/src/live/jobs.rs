@@ -99,8 +99,10 @@ impl Core {
 impl Tracker {
     /// Does one slice of the work that is waiting, and says whether there was any.
     pub fn tend(&mut self, clock_ms: i64) -> Result<bool, Error> {
-        let mut tend =
-            || io::Result::Ok(self.purge()? || self.run_jobs()? | self.judge_changed()? | self.expire(clock_ms)?);
+        let mut tend = || {
+            let worked = self.purge()? || self.run_jobs()? | self.judge_changed()? | self.expire(clock_ms)?;
+            self.compact().map(|()| worked)
+        };
         tend().map_err(|source| self.failed(source))
     }
 

@@ -83,11 +83,8 @@ impl Revision<'_> {
         if changed {
             let (before, after) = (entries(id, old.facts.iter()), entries(id, trace.facts()));
             difference(&before, &after, |(table, key), sign| self.set(*table, key, sign));
-            let is_trace = |facts: &mut dyn Iterator<Item = &Fact<'_>>| {
-                u64::from(facts.filter(|fact| fact.is_traced_record()).count() > 0)
-            };
-            self.state.core.traces =
-                self.state.core.traces + is_trace(&mut trace.facts()) - is_trace(&mut old.facts.iter());
+            let [was, is] = [&old.facts, &trace.records].map(|facts| facts.iter().any(Fact::is_traced_record));
+            self.state.core.traces = self.state.core.traces + u64::from(is) - u64::from(was);
         }
         let observed = self.suggests || (old.observed && !changed);
         if old.observed && changed {

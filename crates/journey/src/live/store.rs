@@ -15,9 +15,10 @@ use super::keys::{Key, Table};
 use crate::encoding::encode;
 
 const CACHE_BYTES: u64 = 32 << 20;
-/// While a long compaction holds up the flushes, a write waits until no more than this is in memory, but not for ever.
+/// While a long compaction holds up the flushes, a write waits until no more than this is in memory.
 const UNFLUSHED_BYTES_MAX: u64 = 64 << 20;
-const FLUSH_WAIT: (Duration, usize) = (Duration::from_millis(10), 3000);
+const FLUSH_WAIT: Duration = Duration::from_millis(10);
+const FLUSH_WAITS_MAX: usize = 3000;
 /// The least that the library allows. It bounds the time that recovery takes.
 const JOURNAL_BYTES: u64 = 64 << 20;
 
@@ -64,22 +65,28 @@ impl Store {
         self.database.persist(PersistMode::SyncAll).map_err(plain)
     }
 
-    /// The bytes in the tables' files, without the journal.
-    pub fn table_bytes(&self) -> u64 {
-        self.tables.iter().map(Keyspace::disk_space).sum()
-    }
-
-    /// About the bytes that are so far only in the journal.
-    pub fn unflushed_bytes(&self) -> u64 {
-        self.database.write_buffer_size()
+    /// The bytes in the tables' files, and about those that are so far only in the journal.
+    pub fn bytes(&self) -> u64 {
+        self.tables.iter().map(Keyspace::disk_space).sum::<u64>() + self.database.write_buffer_size()
     }
 
     /// Gives back the space of what was deleted.
     pub fn compact(&self) -> io::Result<()> {
-        self.tables
-            .iter()
-            .try_for_each(|table| table.rotate_memtable_and_wait().and_then(|()| table.major_compact()))
-            .map_err(plain)
+        for table in self.tables.iter() {
+            table.rotate_memtable().map_err(plain)?;
+            self.await_flushes(|| table.sealed_memtable_count() > 0)?;
+            table.major_compact().map_err(plain)?;
+        }
+        Ok(())
+    }
+
+    /// Waits while `is_behind`, but not for ever, and fails as soon as a flush has.
+    fn await_flushes(&self, is_behind: impl Fn() -> bool) -> io::Result<()> {
+        for _ in (0..FLUSH_WAITS_MAX).take_while(|_| is_behind()) {
+            thread::sleep(FLUSH_WAIT);
+            self.database.persist(PersistMode::Buffer).map_err(plain)?;
+        }
+        Ok(())
     }
 
     fn table(&self, table: Table) -> &Keyspace {
@@ -156,7 +163,7 @@ impl Batch {
     pub fn commit(self) -> io::Result<()> {
         let database = &self.store.database;
         let is_behind = || database.write_buffer_size() > UNFLUSHED_BYTES_MAX && database.outstanding_flushes() > 0;
-        (0..FLUSH_WAIT.1).take_while(|_| is_behind()).for_each(|_| thread::sleep(FLUSH_WAIT.0));
+        self.store.await_flushes(is_behind)?;
         let mut batch = database.batch().durability(Some(PersistMode::Buffer));
         for (table, mut changes) in self.store.tables.iter().zip(self.changes) {
             // In key order, each insertion finds the last one's path through the skip list in the cache.

@@ -67,7 +67,7 @@ pub struct Tracker {
     /// Where the slow round of the stuck steps goes on, and whether another must follow it.
     pub(super) audit: (Option<Key>, bool),
     pub(super) expired_at_ms: i64,
-    /// The size of the tables after they were last compacted.
+    /// The size of the store after it was last compacted.
     pub(super) compacted_bytes: u64,
     pub(super) store: Store,
     /// Last, so that the lock outlives the store.

@@ -94,7 +94,7 @@ impl Tracker {
             routes_suggested,
             traces: core.traces,
             stuck: core.stuck.values().sum(),
-            store_bytes: self.store.table_bytes() + self.store.unflushed_bytes(),
+            store_bytes: self.store.bytes(),
             names_overflowed: names.overflowed(),
             records_evicted: core.records_evicted,
             coverage: Coverage {

@@ -40,7 +40,8 @@ fn by_size() {
         (traces < flow.placed as u64 / 2).then_some(())
     });
     settle(&serve, DEADLINE_MS);
-    assert!(serve.status()["store_bytes"].as_u64().unwrap() <= BYTES_MAX);
+    let bytes = serve.status()["store_bytes"].as_u64().unwrap();
+    assert!((1..=BYTES_MAX).contains(&bytes), "{bytes}");
     assert_eq!(journeys(&serve, "order-0").0.len(), 0);
     journeys(&serve, &format!("order-{}", flow.orders - 1)).nested("records").are("topic", &["placed", "enriched"]);
     assert_eq!(stuck_groups(&serve).0.first(), None);
