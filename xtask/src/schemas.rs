@@ -1,4 +1,4 @@
-//! Extracts the layout of Kafka's requests, responses and headers from its client jar.
+//! Extracts the layout of Kafka's requests, responses, headers and coordinator records from its jars.
 //!
 //! `crates/wire/src/schema.rs` reads the table that this writes.
 
@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 const TABLE: &str = "crates/wire/src/schemas.txt";
+const JARS: [&str; 3] = ["kafka-clients", "kafka-group-coordinator", "kafka-transaction-coordinator"];
 const DEFINITIONS: &str = "common/message";
 
 #[derive(Deserialize)]
@@ -50,12 +51,17 @@ struct Field {
 }
 
 pub fn run() -> Result<()> {
-    let jar = format!("kafka-clients-{}.jar", testbed::KAFKA_VERSION);
-    let mut messages = read_definitions(&testbed::kafka_jars()?.join(&jar))?;
-    messages.retain(|message| message.kind != "data" && message.valid_versions != "none");
-    messages.sort_by(|a, b| (a.api_key, &a.name).cmp(&(b.api_key, &b.name)));
+    let version = testbed::KAFKA_VERSION;
+    let mut messages = Vec::new();
+    for jar in JARS {
+        let mut found = read_definitions(&testbed::kafka_jars()?.join(format!("{jar}-{version}.jar")))?;
+        found.retain(|message| message.kind != "data" && message.valid_versions != "none");
+        found.sort_by(|a, b| (a.api_key, &a.name).cmp(&(b.api_key, &b.name)));
+        messages.extend(found);
+    }
 
-    let mut table = format!("# Written by `cargo xtask schemas` from {jar}; see NOTICE. Do not edit.\n");
+    let mut table =
+        format!("# Written by `cargo xtask schemas` from Kafka {version}'s jars; see NOTICE. Do not edit.\n");
     for message in &messages {
         write!(table, "\n{} {} {}", message.name, message.kind, message.valid_versions)?;
         let key = message.api_key.map(|key| key.to_string());

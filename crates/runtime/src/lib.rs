@@ -1,6 +1,7 @@
 //! What every part of the program needs from its surroundings. Internal to hopline: its interface may change with
 //! any release.
 
+pub mod frames;
 pub mod http;
 mod listen;
 pub mod rows;

@@ -21,6 +21,7 @@
 mod checkpoint;
 mod error;
 mod file;
+pub mod internal;
 mod log_dir;
 mod pairing;
 mod piece;

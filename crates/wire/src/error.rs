@@ -48,6 +48,6 @@ pub enum WireError {
     Version { message: &'static str, version: i16 },
     #[error("{message} v{version} is malformed: {reason}")]
     Malformed { message: &'static str, version: i16, reason: String },
-    #[error("a request with API key {key} cannot be written in version {version}: {reason}")]
+    #[error("a message with API key {key} cannot be written in version {version}: {reason}")]
     Encode { key: i16, version: i16, reason: String },
 }

@@ -1,8 +1,8 @@
-//! A client's side of the framing: a four-byte size, a header, then the message.
+//! The framing, for clients and servers: a four-byte size, a header, then the message.
 
 use std::any::type_name;
 
-use bytes::{BufMut, Bytes, BytesMut};
+use bytes::{Buf, BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 
@@ -24,12 +24,30 @@ pub fn encode_request<R: Request>(
         .with_request_api_version(version)
         .with_correlation_id(correlation_id)
         .with_client_id(Some(StrBytes::from_string(client_id.to_owned())));
+    encode(R::KEY, (&header, R::header_version(version)), (request, version))
+}
+
+/// A whole frame, size included, with the answer to a request `R`.
+pub fn encode_response<R: Request>(
+    response: &R::Response,
+    version: i16,
+    correlation_id: i32,
+) -> Result<Bytes, WireError> {
+    let header = ResponseHeader::default().with_correlation_id(correlation_id);
+    encode(R::KEY, (&header, R::Response::header_version(version)), (response, version))
+}
+
+fn encode(
+    key: i16,
+    (header, header_version): (&impl Encodable, i16),
+    (body, version): (&impl Encodable, i16),
+) -> Result<Bytes, WireError> {
     let mut frame = BytesMut::new();
     frame.put_u32(0);
     header
-        .encode(&mut frame, R::header_version(version))
-        .and_then(|()| request.encode(&mut frame, version))
-        .map_err(|error| WireError::Encode { key: R::KEY, version, reason: error.to_string() })?;
+        .encode(&mut frame, header_version)
+        .and_then(|()| body.encode(&mut frame, version))
+        .map_err(|error| WireError::Encode { key, version, reason: error.to_string() })?;
     let size = checked_size(frame.len() as i64 - 4)? as u32;
     frame[..4].copy_from_slice(&size.to_be_bytes());
     Ok(frame.freeze())
@@ -58,6 +76,39 @@ pub fn split_response<R: Request>(mut frame: Bytes, version: i16) -> Result<(i32
 /// Every count in it is checked first, so a false one is an error, and takes no memory.
 pub fn decode_response<R: Request>(mut body: Bytes, version: i16) -> Result<R::Response, WireError> {
     decode(Key::Response(R::KEY), &mut body, version)
+}
+
+/// A request as it arrived, without its size. What every version's header begins with can be read at once.
+#[derive(Clone, Debug)]
+pub struct RequestFrame(Bytes);
+
+impl RequestFrame {
+    pub fn new(frame: Bytes) -> Result<Self, WireError> {
+        if frame.len() < 8 {
+            let reason = "it ends too soon".to_owned();
+            return Err(WireError::Malformed { message: "RequestHeader", version: 1, reason });
+        }
+        Ok(Self(frame))
+    }
+
+    pub fn api_key(&self) -> i16 {
+        (&self.0[..]).get_i16()
+    }
+
+    pub fn version(&self) -> i16 {
+        (&self.0[2..]).get_i16()
+    }
+
+    pub fn correlation_id(&self) -> i32 {
+        (&self.0[4..]).get_i32()
+    }
+
+    /// Every count is checked first, so a false one is an error, and takes no memory.
+    pub fn decode<R: Request>(&self) -> Result<(RequestHeader, R), WireError> {
+        let (mut bytes, version) = (self.0.clone(), self.version());
+        let header = decode(Key::RequestHeader, &mut bytes, R::header_version(version))?;
+        Ok((header, decode(Key::Request(R::KEY), &mut bytes, version)?))
+    }
 }
 
 fn decode<M: Decodable>(key: Key, bytes: &mut Bytes, version: i16) -> Result<M, WireError> {

@@ -12,6 +12,7 @@ mod record;
 mod schema;
 #[cfg(test)]
 mod tests;
+mod value;
 mod varint;
 mod walk;
 
@@ -19,6 +20,9 @@ pub use batch::{BATCH_BYTES_MAX, Batch, BatchHeader, Batches, Marker, batches};
 pub use builder::BatchBuilder;
 pub use codec::{Codec, DECOMPRESSED_BYTES_MAX, Scratch};
 pub use error::{BatchError, WireError};
-pub use frame::{FRAME_BYTES_MAX, decode_response, encode_request, frame_size, split_response};
+pub use frame::{
+    FRAME_BYTES_MAX, RequestFrame, decode_response, encode_request, encode_response, frame_size, split_response,
+};
 pub use record::{Headers, Record, Records};
+pub use value::{Schema, Value};
 pub use walk::DECODED_BYTES_MAX;

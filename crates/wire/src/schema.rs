@@ -1,4 +1,4 @@
-//! The layout of every request, response and header, read from `schemas.txt`.
+//! The layout of every request, response, header and stored message, read from `schemas.txt`.
 //!
 //! A line there is `Name type versions option=value…`, and a struct's fields are indented below it.
 
@@ -18,6 +18,8 @@ pub(crate) enum Key {
     Response(i16),
     RequestHeader,
     ResponseHeader,
+    /// A part of a record, by its name.
+    Stored(&'static str),
 }
 
 pub(crate) struct Message {
@@ -43,11 +45,32 @@ pub(crate) struct Field {
 }
 
 pub(crate) enum Kind {
-    /// A number, flag or UUID of so many bytes.
-    Fixed(usize),
+    Fixed(Scalar),
     String,
     Bytes,
     Struct(Vec<Field>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Scalar {
+    Bool,
+    /// Signed, of so many bytes.
+    Int(usize),
+    Uint16,
+    Float,
+    Uuid,
+}
+
+impl Scalar {
+    pub fn size(self) -> usize {
+        match self {
+            Self::Bool => 1,
+            Self::Int(size) => size,
+            Self::Uint16 => 2,
+            Self::Float => 8,
+            Self::Uuid => 16,
+        }
+    }
 }
 
 pub(crate) fn message(key: Key) -> Option<&'static Message> {
@@ -64,7 +87,7 @@ impl Field {
 impl Kind {
     fn decoded_bytes(&self) -> usize {
         match self {
-            Self::Fixed(bytes) => *bytes,
+            Self::Fixed(scalar) => scalar.size(),
             Self::String | Self::Bytes => size_of::<Option<bytes::Bytes>>(),
             Self::Struct(fields) => {
                 let inline = |field: &Field| {
@@ -88,6 +111,7 @@ fn parse(table: &'static str) -> Option<HashMap<Key, Message>> {
             ("response", _) => Key::Response(option(line, "key=")?.parse().ok()?),
             ("header", "RequestHeader") => Key::RequestHeader,
             ("header", "ResponseHeader") => Key::ResponseHeader,
+            ("coordinator-key" | "coordinator-value", _) => Key::Stored(name),
             _ => return None,
         };
         let flexible = parse_versions(option(line, "flexible=")?)?;
@@ -101,11 +125,14 @@ fn parse_fields(lines: &mut Peekable<impl Iterator<Item = &'static str>>, indent
     while let Some(line) = lines.next_if(|line| line.len() - line.trim_start().len() == indent) {
         let (name, type_name, versions) = columns(line)?;
         let kind = match type_name.trim_start_matches("[]") {
-            "bool" | "int8" => Kind::Fixed(1),
-            "int16" | "uint16" => Kind::Fixed(2),
-            "int32" => Kind::Fixed(4),
-            "int64" | "float64" => Kind::Fixed(8),
-            "uuid" => Kind::Fixed(16),
+            "bool" => Kind::Fixed(Scalar::Bool),
+            "int8" => Kind::Fixed(Scalar::Int(1)),
+            "int16" => Kind::Fixed(Scalar::Int(2)),
+            "int32" => Kind::Fixed(Scalar::Int(4)),
+            "int64" => Kind::Fixed(Scalar::Int(8)),
+            "uint16" => Kind::Fixed(Scalar::Uint16),
+            "float64" => Kind::Fixed(Scalar::Float),
+            "uuid" => Kind::Fixed(Scalar::Uuid),
             "string" => Kind::String,
             "bytes" | "records" => Kind::Bytes,
             "struct" => Kind::Struct(parse_fields(lines, indent + 2)?),

@@ -103,14 +103,14 @@ impl Walk<'_> {
             self.charge(count.saturating_mul(field.decoded_bytes).saturating_add(ARRAY_OVERHEAD_BYTES))?;
         }
         match field.kind {
-            Kind::Fixed(size) => self.skip(count * size),
+            Kind::Fixed(scalar) => self.skip(count * scalar.size()),
             _ => (0..count).try_for_each(|_| self.value(field)),
         }
     }
 
     fn value(&mut self, field: &Field) -> Result<(), Fault> {
         let size = match &field.kind {
-            Kind::Fixed(size) => *size,
+            Kind::Fixed(scalar) => scalar.size(),
             Kind::String => self.length(field, size_of::<i16>())?,
             Kind::Bytes => self.length(field, size_of::<i32>())?,
             Kind::Struct(fields) => return self.fields(fields),

@@ -1,5 +1,6 @@
 mod damage;
 mod directories;
+mod internal;
 mod pairing;
 mod samples;
 

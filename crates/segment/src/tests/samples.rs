@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use hopline_wire::{BatchBuilder, Scratch, batches};
 
 use super::read;
+use crate::internal::TransactionRecord;
 use crate::{LogDir, Outcome, Survey};
 
 fn sample(name: &str) -> PathBuf {
@@ -88,5 +89,23 @@ fn samples_from_the_java_client_are_rebuilt_byte_for_byte() {
             rebuilt.extend(builder.build());
         }
         assert!(rebuilt == bytes, "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs HOPLINE_SAMPLES, a folder of segments that other software wrote"]
+fn samples_of_the_transaction_log_are_written_again_byte_for_byte() {
+    for (name, outcome) in [("commit", "Commit"), ("close-abort", "Abort")] {
+        let bytes = fs::read(sample(&format!("seed/{name}/__transaction_state-0/00000000000000000000.log"))).unwrap();
+        let mut states = Vec::new();
+        for batch in batches(&bytes).map(Result::unwrap) {
+            for record in batch.records(&mut Scratch::new()).unwrap().map(Result::unwrap) {
+                let read = TransactionRecord::decode(record.key.unwrap(), record.value).unwrap().unwrap();
+                let (key, value) = read.encode().unwrap();
+                assert_eq!((Some(&key[..]), value.as_deref()), (record.key, record.value));
+                states.push(read.value.unwrap().state.name());
+            }
+        }
+        assert!(states.ends_with(&["Empty", "Ongoing", &format!("Prepare{outcome}"), &format!("Complete{outcome}")]));
     }
 }

@@ -126,7 +126,7 @@ impl Generator {
 
     fn value(&mut self, field: &Field, null: bool) -> Vec<u8> {
         let classic_size = match &field.kind {
-            Kind::Fixed(size) => return (0..*size).map(|_| self.random.random()).collect(),
+            Kind::Fixed(scalar) => return (0..scalar.size()).map(|_| self.random.random()).collect(),
             Kind::Struct(fields) => return self.fields(fields),
             Kind::String => 2,
             Kind::Bytes => 4,
@@ -162,6 +162,25 @@ fn every_message_and_version_passes_and_is_read_alike() {
         }
     }
     assert!(disagreements.is_empty(), "{disagreements:#?}");
+}
+
+#[test]
+fn stored_messages_are_written_as_they_are_read() {
+    for name in ["TransactionLogValue", "GroupMetadataValue", "OffsetCommitValue", "StreamsGroupTopologyValue"] {
+        let (message, schema) = (schema::message(Key::Stored(name)).unwrap(), crate::Schema::named(name).unwrap());
+        for (version, seed) in message.versions.clone().flat_map(|version| (0..40).map(move |seed| (version, seed))) {
+            let mut generator = Generator::new(message, version, seed);
+            let mut bytes = generator.fields(&message.fields);
+            let (value, mut again) = (schema.decode(version, &bytes).unwrap(), Vec::new());
+            schema.encode(version, &value, &mut again).unwrap();
+            // Only tags that the table lacks are lost.
+            assert!(again == bytes || generator.flexible, "{name} v{version}, seed {seed}");
+            assert_eq!(schema.decode(version, &again), Ok(value), "{name} v{version}, seed {seed}");
+
+            mutate(&mut bytes, &mut generator.random);
+            assert_eq!(schema.decode(version, &bytes).is_ok(), walk::check(message, version, &bytes).is_ok());
+        }
+    }
 }
 
 /// A false count that got past the walk would end this test with the whole process.

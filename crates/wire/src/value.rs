@@ -1,0 +1,285 @@
+//! Messages that `kafka-protocol` has no type for, such as the records of Kafka's internal topics. They are read
+//! and written by the schema table alone.
+
+use bytes::{Buf, BufMut, Bytes};
+
+use crate::schema::{self, Field, Key, Kind, Message, Scalar};
+use crate::{DECODED_BYTES_MAX, WireError, varint, walk};
+
+const VALUES_MAX: usize = DECODED_BYTES_MAX / size_of::<(&str, Value)>();
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Uuid([u8; 16]),
+    Text(String),
+    Bytes(Bytes),
+    List(Vec<Value>),
+    /// Once decoded, in the schema's order and without the fields that the bytes lack.
+    Struct(Vec<(&'static str, Value)>),
+}
+
+/// The layout of one kind of stored message.
+#[derive(Clone, Copy)]
+pub struct Schema(&'static Message);
+
+impl Schema {
+    /// By the name of Kafka's definition, such as `TransactionLogValue`.
+    pub fn named(name: &'static str) -> Option<Schema> {
+        schema::message(Key::Stored(name)).map(Schema)
+    }
+
+    /// Decodes the message at the front of `bytes`. Like Kafka, it passes over what follows.
+    pub fn decode(self, version: i16, bytes: &[u8]) -> Result<Value, WireError> {
+        walk::check(self.0, version, bytes)?;
+        let mut reader = Reader { bytes, form: self.form(version), values: 0 };
+        reader.fields(&self.0.fields).ok_or_else(|| self.malformed(version, "it is too large to decode".to_owned()))
+    }
+
+    /// Appends to `out`. Fields that `version` lacks are passed over, and tagged ones may be left out.
+    pub fn encode(self, version: i16, value: &Value, out: &mut Vec<u8>) -> Result<(), WireError> {
+        if !self.0.versions.contains(&version) {
+            return Err(WireError::Version { message: self.0.name, version });
+        }
+        let written = self.form(version).put_fields(&self.0.fields, value, out);
+        written.map_err(|field| self.malformed(version, format!("its {field} is missing, or too large for the field")))
+    }
+
+    fn form(self, version: i16) -> Form {
+        Form { version, flexible: self.0.flexible.contains(&version) }
+    }
+
+    fn malformed(self, version: i16, reason: String) -> WireError {
+        WireError::Malformed { message: self.0.name, version, reason }
+    }
+}
+
+impl Value {
+    /// A struct's field; null if there is none of that name.
+    pub fn get(&self, name: &str) -> &Value {
+        let Value::Struct(fields) = self else { return &Value::Null };
+        fields.iter().find(|(own, _)| *own == name).map_or(&Value::Null, |(_, value)| value)
+    }
+
+    pub fn int<T: TryFrom<i64>>(&self) -> Option<T> {
+        if let Value::Int(number) = self { T::try_from(*number).ok() } else { None }
+    }
+
+    pub fn text(&self) -> Option<String> {
+        if let Value::Text(text) = self { Some(text.clone()) } else { None }
+    }
+
+    pub fn bytes(&self) -> Option<Bytes> {
+        if let Value::Bytes(bytes) = self { Some(bytes.clone()) } else { None }
+    }
+
+    /// A null list has none.
+    pub fn items(&self) -> &[Value] {
+        if let Value::List(items) = self { items } else { &[] }
+    }
+}
+
+macro_rules! values_from {
+    ($($from:ty => $variant:ident),*) => {$(
+        impl From<$from> for Value {
+            fn from(value: $from) -> Value {
+                Value::$variant(value.into())
+            }
+        }
+    )*};
+}
+values_from!(i16 => Int, i32 => Int, i64 => Int, &str => Text, Bytes => Bytes);
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Value {
+        value.map_or(Value::Null, Into::into)
+    }
+}
+
+impl<const N: usize> From<[(&'static str, Value); N]> for Value {
+    fn from(fields: [(&'static str, Value); N]) -> Value {
+        Value::Struct(fields.into())
+    }
+}
+
+impl<T: Into<Value>> FromIterator<T> for Value {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Value {
+        Value::List(items.into_iter().map(Into::into).collect())
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Form {
+    version: i16,
+    flexible: bool,
+}
+
+/// How a length is written.
+enum Prefix {
+    Varint,
+    Short,
+    Long,
+}
+
+impl Form {
+    fn prefix(self, field: &Field, is_count: bool) -> Prefix {
+        match field.kind {
+            _ if self.flexible && field.flexible.contains(&self.version) => Prefix::Varint,
+            Kind::String if !is_count => Prefix::Short,
+            _ => Prefix::Long,
+        }
+    }
+
+    fn has_untagged(self, field: &Field) -> bool {
+        field.versions.contains(&self.version) && field.tag_in(self.version).is_none()
+    }
+
+    /// An error names the field.
+    fn put_fields(self, fields: &[Field], value: &Value, out: &mut Vec<u8>) -> Result<(), &'static str> {
+        for field in fields.iter().filter(|field| self.has_untagged(field)) {
+            self.put_field(field, value.get(field.name), out)?;
+        }
+        if self.flexible {
+            let given = fields.iter().filter(|field| *value.get(field.name) != Value::Null);
+            let mut tagged: Vec<_> = given.filter_map(|field| Some((field.tag_in(self.version)?, field))).collect();
+            tagged.sort_by_key(|(tag, _)| *tag);
+            varint::put_unsigned(out, tagged.len() as u64);
+            for (tag, field) in tagged {
+                let mut body = Vec::new();
+                self.put_field(field, value.get(field.name), &mut body)?;
+                varint::put_unsigned(out, tag.into());
+                varint::put_unsigned(out, body.len() as u64);
+                out.extend(body);
+            }
+        }
+        Ok(())
+    }
+
+    fn put_field(self, field: &Field, value: &Value, out: &mut Vec<u8>) -> Result<(), &'static str> {
+        let nullable = field.nullable.contains(&self.version);
+        match (value, &field.kind) {
+            (_, Kind::Struct(_)) if nullable && !field.is_array => {
+                let is_null = *value == Value::Null;
+                out.put_i8(if is_null { -1 } else { 1 });
+                if is_null { Ok(()) } else { self.put_value(field, value, out) }
+            }
+            (Value::Null, _) if nullable => self.put_length(field, field.is_array, -1, out),
+            (Value::List(items), _) if field.is_array => {
+                self.put_length(field, true, items.len() as i64, out)?;
+                items.iter().try_for_each(|item| self.put_value(field, item, out))
+            }
+            _ if field.is_array => Err(field.name),
+            _ => self.put_value(field, value, out),
+        }
+    }
+
+    fn put_value(self, field: &Field, value: &Value, out: &mut Vec<u8>) -> Result<(), &'static str> {
+        let mut put_sized = |bytes: &[u8]| {
+            self.put_length(field, false, bytes.len() as i64, out).map(|()| out.extend_from_slice(bytes))
+        };
+        match (&field.kind, value) {
+            (Kind::String, Value::Text(text)) => put_sized(text.as_bytes())?,
+            (Kind::Bytes, Value::Bytes(bytes)) => put_sized(bytes)?,
+            (Kind::Struct(fields), Value::Struct(_)) => self.put_fields(fields, value, out)?,
+            (Kind::Fixed(Scalar::Bool), Value::Bool(flag)) => out.put_u8(u8::from(*flag)),
+            (Kind::Fixed(Scalar::Float), Value::Float(number)) => out.put_f64(*number),
+            (Kind::Fixed(Scalar::Uuid), Value::Uuid(bytes)) => out.put_slice(bytes),
+            (Kind::Fixed(Scalar::Int(size)), Value::Int(number)) if matches!(number >> (size * 8 - 1), 0 | -1) => {
+                out.put_int(*number, *size);
+            }
+            (Kind::Fixed(Scalar::Uint16), _) => out.put_u16(value.int().ok_or(field.name)?),
+            _ => return Err(field.name),
+        }
+        Ok(())
+    }
+
+    fn put_length(self, field: &Field, is_count: bool, length: i64, out: &mut Vec<u8>) -> Result<(), &'static str> {
+        match self.prefix(field, is_count) {
+            Prefix::Varint => varint::put_unsigned(out, (length + 1) as u64),
+            Prefix::Short => out.put_i16(length.try_into().map_err(|_| field.name)?),
+            Prefix::Long => out.put_i32(length.try_into().map_err(|_| field.name)?),
+        }
+        Ok(())
+    }
+}
+
+/// Reads bytes that have passed the walk.
+struct Reader<'a> {
+    bytes: &'a [u8],
+    form: Form,
+    values: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn fields(&mut self, fields: &[Field]) -> Option<Value> {
+        let form = self.form;
+        let mut found = Vec::new();
+        for (place, field) in fields.iter().enumerate().filter(|(_, field)| form.has_untagged(field)) {
+            found.push((place, self.field(field)?));
+        }
+        let tags = if form.flexible { self.varint()? } else { 0 };
+        for _ in 0..tags {
+            let (tag, size) = (self.varint()?, self.varint()?);
+            match fields.iter().position(|field| field.tag_in(form.version).map(u64::from) == Some(tag)) {
+                Some(place) => {
+                    // Of a repeated tag, the last counts.
+                    found.retain(|(other, _)| *other != place);
+                    found.push((place, self.field(&fields[place])?));
+                }
+                None => _ = self.take(size as usize)?,
+            }
+        }
+        found.sort_by_key(|(place, _)| *place);
+        Some(Value::Struct(found.into_iter().map(|(place, value)| (fields[place].name, value)).collect()))
+    }
+
+    fn field(&mut self, field: &Field) -> Option<Value> {
+        if field.is_array {
+            let Some(count) = self.length(field, true)? else { return Some(Value::Null) };
+            return (0..count).map(|_| self.value(field)).collect();
+        }
+        let nullable_struct = matches!(field.kind, Kind::Struct(_)) && field.nullable.contains(&self.form.version);
+        if nullable_struct && self.bytes.try_get_i8().ok()? != 1 { Some(Value::Null) } else { self.value(field) }
+    }
+
+    fn value(&mut self, field: &Field) -> Option<Value> {
+        self.values = Some(self.values + 1).filter(|values| *values <= VALUES_MAX)?;
+        Some(match &field.kind {
+            Kind::Fixed(Scalar::Bool) => Value::Bool(self.bytes.try_get_u8().ok()? != 0),
+            Kind::Fixed(Scalar::Int(size)) => Value::Int(self.bytes.try_get_int(*size).ok()?),
+            Kind::Fixed(Scalar::Uint16) => Value::Int(self.bytes.try_get_u16().ok()?.into()),
+            Kind::Fixed(Scalar::Float) => Value::Float(self.bytes.try_get_f64().ok()?),
+            Kind::Fixed(Scalar::Uuid) => Value::Uuid(self.take(16)?.try_into().ok()?),
+            Kind::String => {
+                self.sized(field)?.map_or(Value::Null, |text| String::from_utf8_lossy(text).as_ref().into())
+            }
+            Kind::Bytes => self.sized(field)?.map(Bytes::copy_from_slice).into(),
+            Kind::Struct(fields) => self.fields(fields)?,
+        })
+    }
+
+    fn sized(&mut self, field: &Field) -> Option<Option<&'a [u8]>> {
+        self.length(field, false)?.map_or(Some(None), |length| self.take(length).map(Some))
+    }
+
+    /// The inner `None` is a null.
+    fn length(&mut self, field: &Field, is_count: bool) -> Option<Option<usize>> {
+        let length = match self.form.prefix(field, is_count) {
+            Prefix::Varint => self.varint()? as i64 - 1,
+            Prefix::Short => self.bytes.try_get_i16().ok()?.into(),
+            Prefix::Long => self.bytes.try_get_i32().ok()?.into(),
+        };
+        Some(length.try_into().ok())
+    }
+
+    fn varint(&mut self) -> Option<u64> {
+        varint::take_unsigned(&mut self.bytes)
+    }
+
+    fn take(&mut self, size: usize) -> Option<&'a [u8]> {
+        self.bytes.split_off(..size)
+    }
+}
