@@ -12,7 +12,7 @@ pub struct Address {
 
 impl Address {
     /// Reads `host`, `host:port`, `[v6]`, `[v6]:port` or a bare IPv6 address.
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, String> {
         if text.contains('@') {
             return Err("an address cannot hold a user name or password".to_owned());
         }

@@ -53,6 +53,14 @@ impl Settings {
     pub fn bootstrap(&self) -> &[Address] {
         &self.bootstrap
     }
+
+    /// The same connection, for `rdkafka`.
+    pub fn client_config(&self) -> rdkafka::ClientConfig {
+        let servers: Vec<_> = self.bootstrap.iter().map(Address::to_string).collect();
+        let mut config = rdkafka::ClientConfig::new();
+        config.set(keys::BOOTSTRAP, servers.join(","));
+        config
+    }
 }
 
 /// Where a setting was given.
