@@ -14,10 +14,12 @@ use crate::encoding::decode;
 use crate::judge::{Judged, Lookups, Situation};
 use crate::record::{Fact, Id};
 use crate::time::Period;
-use crate::trace::{Lineage, Trace};
+use crate::trace::{Lineage, TooTangled, Trace};
 
 /// A trace is loaded and stored whole at every change, so beyond this many facts its oldest are let go.
 pub const FACTS_MAX: usize = 10_000;
+/// How many facts one round of judging keeps at hand for its look-ups.
+pub const LOOKUP_FACTS_MAX: usize = 10 * FACTS_MAX;
 /// About what the store spends on an entry, besides its key and value.
 const ENTRY_BYTES: usize = 12;
 
@@ -44,7 +46,7 @@ impl Tracker {
             situation: &mut self.situation,
             batch: self.store.batch(),
             snapshot,
-            lookups: Lookups::new(snapshot, 10 * FACTS_MAX),
+            lookups: Lookups::new(snapshot, LOOKUP_FACTS_MAX),
             suggests: self.options.routes.is_empty(),
             sums: HashMap::default(),
         };
@@ -73,12 +75,20 @@ impl Revision<'_> {
         let old: Stored<Fact<'_>> = bytes.as_deref().map(decode).transpose()?.unwrap_or_default();
         let (has_new, mut facts) = (!added.is_empty(), added);
         facts.extend_from_slice(&old.facts);
-        let changed = edit(&mut facts, self.state) || has_new;
-        let cut_before = old.cut_before.max(self.cut(&mut facts));
-        let trace = Trace::new(id, facts);
+        let mut changed = edit(&mut facts, self.state) || has_new;
+        let (mut cut_before, mut keep) = (old.cut_before, FACTS_MAX);
+        let (trace, marks) = loop {
+            cut_before = cut_before.max(self.cut(&mut facts, keep));
+            let trace = Trace::new(id, facts);
+            if let Ok(marks) = self.judge(&trace, cut_before)? {
+                break (trace, marks);
+            }
+            // Thousands of its records share a hop. The newer ones can still be judged.
+            facts = trace.facts().cloned().collect();
+            (keep, changed) = (facts.len() / 2, true);
+        };
         inspect(&trace);
 
-        let marks = self.judge(&trace, cut_before)?;
         difference(&old.marks, &marks, |mark, sign| self.apply(mark, id, sign));
         if changed {
             let (before, after) = (entries(id, old.facts.iter()), entries(id, trace.facts()));
@@ -106,28 +116,27 @@ impl Revision<'_> {
         Ok(())
     }
 
-    /// Lets the oldest facts of a trace with too many go, and says from when on its records can still be judged.
-    fn cut(&mut self, facts: &mut Vec<Fact<'_>>) -> Option<i64> {
-        let excess = facts.len().checked_sub(FACTS_MAX).filter(|excess| *excess > 0)?;
+    /// Lets all but the newest `keep` facts go, and says from when on the trace's records can still be judged.
+    fn cut(&mut self, facts: &mut Vec<Fact<'_>>, keep: usize) -> Option<i64> {
+        let excess = facts.len().checked_sub(keep).filter(|excess| *excess > 0)?;
         facts.sort_unstable_by_key(Fact::order);
         self.state.core.records_evicted += excess as u64;
         let newest = facts.drain(..excess).next_back()?.timestamp;
         Some(newest.saturating_add(self.situation.skew_ms).saturating_add(1))
     }
 
-    fn judge(&mut self, trace: &Trace<'_>, cut_before: Option<i64>) -> io::Result<Vec<Mark>> {
+    fn judge(&mut self, trace: &Trace<'_>, cut_before: Option<i64>) -> io::Result<Result<Vec<Mark>, TooTangled>> {
         let period = Period { from: self.state.core.from_ms.max(cut_before), to: None };
         let lineage = &Lineage::new(trace);
         let Situation { steps, progress, skew_ms, .. } = &mut *self.situation;
         let steps = steps.clone();
-        // A trace within the limit on facts is too tangled only if thousands of them share a hop. It then owes nothing.
-        let mut claims = trace.claims(lineage, &steps, *skew_ms).unwrap_or_default();
+        let Ok(mut claims) = trace.claims(lineage, &steps, *skew_ms) else { return Ok(Err(TooTangled)) };
         claims.iter().for_each(|claim| progress.note(claim, trace.records[claim.record].at));
         let verdicts = self.situation.verdicts(trace, &mut claims, &mut self.lookups)?;
         for claim in claims.iter().filter(|claim| claim.evidence.output.is_some_and(|output| output.inferred)) {
             self.situation.progress.note(claim, trace.records[claim.record].at);
         }
-        Ok(Mark::all(&Judged { trace, lineage, claims: &claims, verdicts: &verdicts }, self.situation, period))
+        Ok(Ok(Mark::all(&Judged { trace, lineage, claims: &claims, verdicts: &verdicts }, self.situation, period)))
     }
 
     fn apply(&mut self, mark: &Mark, id: Id, sign: i64) {

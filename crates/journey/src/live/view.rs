@@ -6,7 +6,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::keys::{Key, Table, last_id, number_before_id};
-use super::revise::FACTS_MAX;
+use super::revise::{FACTS_MAX, LOOKUP_FACTS_MAX};
 use super::store::Snapshot;
 use super::{DataDir, Status, Tracker};
 use crate::analysis::Coverage;
@@ -26,6 +26,8 @@ const REPORT_MEMORY_BYTES: usize = 64 << 20;
 const TALLY_BYTES_MAX: usize = 64 << 20;
 /// The most entries of one key that a search looks through for the newest.
 const KEY_ENTRIES_MAX: usize = 20_000;
+/// The most records of other traces that a search for one correlation id follows.
+const GUESTS_MAX: usize = 1000;
 
 /// The store as it was at one moment. Its methods read the disk, and so may block.
 pub struct View {
@@ -68,7 +70,10 @@ impl Tracker {
         problems.extend(names.problem());
         let mut notes = [self.selection.notes.clone(), self.situation.notes(&self.options, &self.routes)].concat();
         if core.records_evicted > 0 {
-            notes.push(format!("{} records were let go, from ids that had over {FACTS_MAX}", core.records_evicted));
+            notes.push(format!(
+                "{} records were let go, from ids that had over {FACTS_MAX}, or too many alike to match",
+                core.records_evicted
+            ));
         }
         for (name, topic) in &self.state.topics {
             let topic_name = names.text(*name);
@@ -149,7 +154,8 @@ impl View {
                 for id in ids.iter().collect::<BTreeSet<_>>() {
                     self.snapshot.with_trace(*id, |trace, _| {
                         found.extend(trace.records.last().map(|record| (record.timestamp, *id)));
-                        for guest in trace.related.iter().rev().filter(|fact| fact.role == Role::Guest).take(1000) {
+                        for guest in trace.related.iter().rev().filter(|fact| fact.role == Role::Guest).take(GUESTS_MAX)
+                        {
                             let others = self.snapshot.ids_at(guest.at)?.into_iter().filter(|other| other != id);
                             found.extend(others.map(|other| (guest.timestamp, other)));
                         }
@@ -169,7 +175,7 @@ impl View {
         let stored = |source: io::Error| self.failed(source);
         let ids = self.ids_for(report, period, &space).map_err(stored)?;
         let (mut tally, mut rows) = (Tally::new(report, window, period), Writer::new(&space));
-        let mut lookups = Lookups::new(&self.snapshot, 10 * FACTS_MAX);
+        let mut lookups = Lookups::new(&self.snapshot, LOOKUP_FACTS_MAX);
         ids.each_group(ALL_KEYS, 1, |group| {
             let add = |judged: &Judged<'_, '_>, period: Period| {
                 tally.period = period;
@@ -224,7 +230,7 @@ impl View {
         period: Period,
         mut visit: impl FnMut(&Judged<'_, '_>, Period) -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut lookups = Lookups::new(&self.snapshot, 10 * FACTS_MAX);
+        let mut lookups = Lookups::new(&self.snapshot, LOOKUP_FACTS_MAX);
         ids.try_for_each(|id| self.judge(id?, period, &mut lookups, &mut visit))
     }
 
@@ -240,6 +246,7 @@ impl View {
         let visited = self.snapshot.with_trace(id, |trace, cut_before| {
             let period = Period { from: period.from.max(self.status.coverage.period.from).max(cut_before), ..period };
             let lineage = &Lineage::new(trace);
+            // Storing cuts a trace until it can be matched.
             let mut claims = trace.claims(lineage, &situation.steps, situation.skew_ms).unwrap_or_default();
             // An older record may have lost its evidence, so it gets no verdict.
             claims.retain(|claim| period.from.is_none_or(|from| trace.records[claim.record].timestamp >= from));

@@ -312,6 +312,21 @@ fn an_id_with_too_many_records_loses_its_oldest_and_gains_no_false_drop() {
 }
 
 #[test]
+fn a_trace_too_tangled_to_match_is_cut_and_counted_and_still_owes_its_steps() {
+    let mut sim = Sim::new(ROUTE);
+    let first = sim.start("placed", "k", 0);
+    sim.strip(first, "x-isotope");
+    sim.strip(first, "x-isotope-ext");
+    (1..5000).for_each(|n| _ = sim.copy(first, "placed", n * 2000));
+    let mut rig = Rig::new(&sim, KEEP_ALL);
+    rig.follow(&sim, 20_000_000);
+    let view = rig.tracker().view();
+    assert_eq!(view.status().records_evicted, 2500);
+    assert!(view.status().coverage.notes.iter().any(|note| note.contains("too many alike")));
+    assert!(view.status().stuck > 0);
+}
+
+#[test]
 fn a_step_that_records_reach_long_after_their_origin_is_not_idle() {
     let mut sim = Sim::new(&["placed > enrich[20m] > enriched > ship"]);
     let input = sim.start("placed", "k", 0);
