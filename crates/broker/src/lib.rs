@@ -4,6 +4,7 @@
 
 mod api;
 mod groups;
+mod journal;
 mod node;
 mod server;
 mod store;

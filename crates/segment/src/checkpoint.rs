@@ -12,16 +12,22 @@ use crate::Error;
 /// Enough for 200,000 partitions with the longest names.
 const FILE_BYTES_MAX: u64 = 64 << 20;
 
-pub(crate) type LogStarts = HashMap<(String, i32), i64>;
+pub type LogStarts = HashMap<(String, i32), i64>;
 
 /// Empty if `log_dir` has no such file.
-pub(crate) fn log_starts(log_dir: &Path) -> Result<LogStarts, Error> {
+pub fn log_starts(log_dir: &Path) -> Result<LogStarts, Error> {
     let path = log_dir.join("log-start-offset-checkpoint");
     match File::open(&path).and_then(|file| io::read_to_string(file.take(FILE_BYTES_MAX))) {
         Ok(text) => parse(&text).map_err(|line| Error::Checkpoint { path, line }),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(LogStarts::new()),
         Err(cause) => Err(Error::Io { path, cause }),
     }
+}
+
+/// The text of this or any other of the offset checkpoints.
+pub fn checkpoint_text<'a>(entries: impl Iterator<Item = (&'a str, i32, i64)>) -> String {
+    let lines: Vec<_> = entries.map(|(topic, partition, offset)| format!("{topic} {partition} {offset}\n")).collect();
+    format!("0\n{}\n{}", lines.len(), lines.concat())
 }
 
 /// The error is the number of the line at fault.

@@ -19,6 +19,7 @@
 //! ```
 
 mod checkpoint;
+mod companions;
 mod error;
 mod file;
 pub mod internal;
@@ -30,6 +31,8 @@ mod survey;
 mod tests;
 mod walk;
 
+pub use checkpoint::{LogStarts, checkpoint_text, log_starts};
+pub use companions::{Aborted, OffsetEntry, ProducerEntry, TimeEntry};
 pub use error::{Cause, Damage, Error};
 pub use log_dir::{LogDir, Partition};
 pub use pairing::{Outcome, Pairing};

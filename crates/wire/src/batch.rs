@@ -13,6 +13,7 @@ pub const BATCH_BYTES_MAX: usize = 256 << 20;
 pub(crate) const PREFIX_BYTES: usize = 12;
 const MAGIC_AT: usize = 16;
 pub(crate) const CHECKSUMMED_FROM: usize = 21;
+const MAX_TIMESTAMP_AT: usize = 35;
 const LEGACY_BYTES_MIN: usize = PREFIX_BYTES + 14;
 
 const CODEC_MASK: u16 = 0x07;
@@ -27,6 +28,21 @@ pub(crate) const CONTROL: u16 = 0x20;
 #[inline]
 pub fn batches(bytes: &[u8]) -> Batches<'_> {
     Batches { bytes, position: 0 }
+}
+
+/// Writes into a whole batch what its leader decides: the offset, leader epoch 0, the largest timestamp, and whether
+/// that is the leader's own clock.
+pub fn stamp(batch: &Batch<'_>, base_offset: i64, max_timestamp: i64, log_append_time: bool) -> Vec<u8> {
+    let mut bytes = batch.bytes.to_vec();
+    bytes[..8].copy_from_slice(&base_offset.to_be_bytes());
+    bytes[PREFIX_BYTES..MAGIC_AT].fill(0);
+    let attributes = batch.attributes & !LOG_APPEND_TIME | if log_append_time { LOG_APPEND_TIME } else { 0 };
+    if (attributes, max_timestamp) != (batch.attributes, batch.max_timestamp) {
+        bytes[CHECKSUMMED_FROM..][..2].copy_from_slice(&attributes.to_be_bytes());
+        bytes[MAX_TIMESTAMP_AT..][..8].copy_from_slice(&max_timestamp.to_be_bytes());
+        crate::builder::seal(&mut bytes);
+    }
+    bytes
 }
 
 /// See [`batches`].
@@ -80,6 +96,12 @@ impl<'a> Batch<'a> {
     #[inline]
     pub fn header(&self) -> &BatchHeader {
         &self.header
+    }
+
+    /// As stored, header included.
+    #[inline]
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
     }
 
     /// Checks the CRC, which covers everything but the base offset, length and leader epoch.

@@ -16,7 +16,7 @@ mod value;
 mod varint;
 mod walk;
 
-pub use batch::{BATCH_BYTES_MAX, Batch, BatchHeader, Batches, Marker, batches};
+pub use batch::{BATCH_BYTES_MAX, Batch, BatchHeader, Batches, Marker, batches, stamp};
 pub use builder::BatchBuilder;
 pub use codec::{Codec, DECOMPRESSED_BYTES_MAX, Scratch};
 pub use error::{BatchError, WireError};

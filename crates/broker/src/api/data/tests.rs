@@ -1,0 +1,1 @@
+//! Every handler, through its frames, in every version that it serves.
