@@ -1,4 +1,4 @@
-//! `hopline serve`, run as a user would run it.
+//! `hopline serve` or `hopline demo`, run as a user would run it.
 
 use std::path::PathBuf;
 
@@ -13,6 +13,7 @@ use crate::{Answer, Hopline, Http, Process, Response, Rows, now_ms, wait_for};
 /// As with [`Hopline`], `@` in a path stands for the scope's prefix, which is taken out of bodies and the log.
 pub struct Serve {
     hopline: Hopline,
+    is_demo: bool,
     http: Http,
     address: String,
     process: Option<Process>,
@@ -29,10 +30,27 @@ impl Serve {
         serve
     }
 
+    /// As [`Serve::start`], for `hopline demo`. The directory is its `TMPDIR`.
+    #[track_caller]
+    pub fn demo(hopline: &Hopline) -> Serve {
+        let mut demo = Serve::new(hopline);
+        demo.is_demo = true;
+        std::fs::create_dir(demo.data_dir()).expect("a directory");
+        demo.restart();
+        demo
+    }
+
     /// An empty directory, with no server on it yet.
     pub fn new(hopline: &Hopline) -> Serve {
         let dir = tempfile::Builder::new().prefix("hopline-serve-").tempdir().expect("a temporary directory");
-        Serve { hopline: hopline.clone(), http: Http::default(), address: String::new(), process: None, dir }
+        Serve {
+            hopline: hopline.clone(),
+            is_demo: false,
+            http: Http::default(),
+            address: String::new(),
+            process: None,
+            dir,
+        }
     }
 
     /// Starts again on the same directory, and on a new free port. The last server must have ended.
@@ -58,7 +76,7 @@ impl Serve {
     /// Starts a server on this directory, and does not wait for it to listen.
     pub fn spawn(&mut self, hopline: &Hopline) {
         assert!(self.process.is_none(), "the last server is still running");
-        let command = self.with_place(hopline).command(&["serve"]);
+        let command = self.with_place(hopline).command(&[self.subcommand()]);
         self.process = Some(Process::spawn(&command, &self.dir.path().join("log")).expect("hopline starts"));
         self.hopline = hopline.clone();
     }
@@ -66,11 +84,17 @@ impl Serve {
     /// Runs a further server on this directory until it ends by itself, as one that is refused does.
     #[track_caller]
     pub fn attempt(&self, hopline: &Hopline) -> Answer {
-        self.with_place(hopline).run(&["serve"])
+        self.with_place(hopline).run(&[self.subcommand()])
+    }
+
+    fn subcommand(&self) -> &'static str {
+        if self.is_demo { "demo" } else { "serve" }
     }
 
     fn with_place(&self, hopline: &Hopline) -> Hopline {
-        hopline.with_default("--listen", "127.0.0.1:0").with_default("--data-dir", &self.data_dir().to_string_lossy())
+        let (hopline, dir) = (hopline.with_default("--listen", "127.0.0.1:0"), self.data_dir());
+        let dir = dir.to_string_lossy();
+        if self.is_demo { hopline.with_variable("TMPDIR", &dir) } else { hopline.with_default("--data-dir", &dir) }
     }
 
     /// Sends SIGTERM, and waits for the end.
@@ -117,7 +141,8 @@ impl Serve {
     }
 
     pub fn data_dir(&self) -> PathBuf {
-        self.dir.path().join("data")
+        // The demo prints paths for a shell to read.
+        self.dir.path().join(if self.is_demo { "it's $here" } else { "data" })
     }
 
     /// All that the latest server has written.

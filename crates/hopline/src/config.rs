@@ -51,6 +51,13 @@ impl Config {
     }
 }
 
+/// A whole file that [`Config::load`] reads as `options`.
+pub fn as_toml(options: &Options) -> String {
+    let mut table = settings_as_toml(options);
+    table.insert("routes".to_owned(), options.routes.iter().map(Route::to_string).collect::<Vec<_>>().into());
+    table.to_string()
+}
+
 /// The options that differ from the defaults, but for the routes, as [`Config::load`] reads them.
 pub fn settings_as_toml(options: &Options) -> toml::Table {
     let default = Options::default();

@@ -6,6 +6,7 @@ mod config;
 mod output;
 mod read;
 mod remote;
+mod site;
 
 use std::io;
 use std::process::ExitCode;
@@ -26,6 +27,7 @@ struct Cli {
 
 const AFTER_HELP: &str = "\
 Examples:
+  hopline demo
   hopline serve -b localhost:9092
   hopline report stuck_trace -b localhost:9092 --route 'placed > enrich > enriched > ship' --correlate key
   hopline trace --key order-7 -b localhost:9092
@@ -34,10 +36,12 @@ Exit codes: 0 fine, 1 a problem was found (--check), 2 could not run, or could n
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(commands::demo::Args),
     Serve(commands::serve::Args),
     Report(commands::report::Args),
     Trace(commands::trace::Args),
     Routes(commands::routes::Args),
+    Broker(commands::broker::Args),
 }
 
 /// How a command ended. The worse of two is the greater.
@@ -50,10 +54,12 @@ enum Exit {
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Demo(args) => args.run(),
         Command::Serve(args) => args.run(),
         Command::Report(args) => args.run(),
         Command::Trace(args) => args.run(),
         Command::Routes(args) => args.run(),
+        Command::Broker(args) => args.run(),
     };
     let exit = result.unwrap_or_else(|error| {
         output::tell_error(&error);

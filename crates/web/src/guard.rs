@@ -97,8 +97,8 @@ pub fn login_router(rules: Arc<Rules>) -> Router {
     Router::new().route(LOGIN_PATH, get(async || pages::login(false)).post(post))
 }
 
-/// The page that showed the form in its own place. Only a path, and none that a browser would read as another host.
-fn way_back(headers: &HeaderMap) -> String {
+/// The page that showed the form. Only a path, and none that a browser would read as another host.
+pub fn way_back(headers: &HeaderMap) -> String {
     let referer = headers.get(header::REFERER).and_then(|referer| Uri::try_from(referer.as_bytes()).ok());
     let page = referer.and_then(|referer| referer.into_parts().path_and_query).filter(|page| {
         let rest = page.path().strip_prefix('/');

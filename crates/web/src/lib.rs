@@ -21,3 +21,11 @@ pub use app::{Extras, Panel};
 pub use axum::http::HeaderName;
 pub(crate) use failure::Failure;
 pub use server::{Server, StartError};
+
+/// For a [`Panel`] that looks like the pages, and links to them.
+pub mod parts {
+    pub use crate::guard::way_back;
+    pub use crate::pages::address::{journey_link, stuck_link};
+    pub use crate::pages::parts::{Tone, badge, reason_badge};
+    pub use crate::pages::words::sentence;
+}

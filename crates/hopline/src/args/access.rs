@@ -16,7 +16,7 @@ const TOKEN_FILE_BYTES_MAX: u64 = 64 << 10;
 pub struct AccessArgs {
     /// The address that people use, when it is not the listener's own, as https://hopline.example.com
     #[arg(long, value_name = "URL")]
-    public_url: Option<Origin>,
+    pub public_url: Option<Origin>,
     /// A file with the token for reading; wins over HOPLINE_VIEWER_TOKEN
     #[arg(long, value_name = "FILE")]
     viewer_token_file: Option<PathBuf>,

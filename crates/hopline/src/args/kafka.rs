@@ -25,4 +25,13 @@ impl KafkaArgs {
             env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
         Settings::load(self.bootstrap_server.as_deref(), self.command_config.as_deref(), &self.settings, variables)
     }
+
+    /// None when there is no flag, and no variable names a broker.
+    pub fn settings_if_any(&self) -> Result<Option<Settings>, hopline_cluster::Error> {
+        let has_flags = self.bootstrap_server.is_some() || self.command_config.is_some() || !self.settings.is_empty();
+        match self.settings() {
+            Err(hopline_cluster::Error::NoBootstrap) if !has_flags => Ok(None),
+            settings => settings.map(Some),
+        }
+    }
 }

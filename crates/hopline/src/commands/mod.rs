@@ -1,3 +1,5 @@
+pub mod broker;
+pub mod demo;
 pub mod report;
 pub mod routes;
 pub mod serve;

@@ -8,11 +8,9 @@ use hopline_monitor::Config;
 use hopline_runtime::values::{self, Time};
 use hopline_runtime::{Address, Stop};
 use hopline_web::{Extras, Server};
-use tracing::{info, warn};
 
-use crate::Exit;
 use crate::args::{AccessArgs, KafkaArgs, SourceArgs};
-use crate::output::log;
+use crate::{Exit, site};
 
 const DEFAULT_FROM: Time = Time::FromNowMs(-60 * 60 * 1000);
 
@@ -26,7 +24,7 @@ const DEFAULT_FROM: Time = Time::FromNowMs(-60 * 60 * 1000);
 )]
 pub struct Args {
     /// The address of the pages, the API, /metrics and the probes
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8642")]
+    #[arg(long, value_name = "HOST:PORT", default_value = site::LISTEN)]
     listen: Address,
     /// Also serve /metrics, /healthz and /readyz here, to anyone
     #[arg(long, value_name = "HOST:PORT")]
@@ -53,46 +51,21 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
-        log::start();
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-        let result = runtime.block_on(self.serve());
-        // A report under way, or a name look-up that hangs, must not hold up the exit.
-        runtime.shutdown_background();
-        result.map(|()| Exit::Fine)
-    }
-
-    async fn serve(&self) -> anyhow::Result<()> {
-        let stop = Stop::on_signals()?;
-        let access = self.access.access()?;
-        let is_exposed = access.no_auth && !self.listen.is_loopback();
-        let unguarded_url = access.unguarded_url().cloned();
-        let server = Server::bind(&self.listen, self.metrics_listen.as_ref(), access).await?;
-        if is_exposed {
-            warn!("--no-auth: anyone who can reach {} sees every key", server.address());
-        }
-        if let Some(url) = unguarded_url {
-            warn!(
-                "anyone who can reach {url} sees everything, record keys too, unless the proxy there checks them; \
-                 set a token or a --trusted-proxy, or pass --no-auth if this is meant"
-            );
-        }
-        if let Some(address) = server.metrics_address() {
-            info!("metrics and probes are on {address}");
-        }
-        let result = self.follow(&server, stop).await;
-        server.close().await;
-        result.inspect(|()| info!("stopped"))
+        site::run(async |stop| {
+            let server = site::bind(&self.listen, self.metrics_listen.as_ref(), &self.access).await?;
+            let result = self.follow(&server, stop).await;
+            server.close().await;
+            result
+        })
     }
 
     async fn follow(&self, server: &Server, stop: Stop) -> anyhow::Result<()> {
         let config = self.config()?;
-        let (monitor, follower) = tokio::select! {
+        let follower = tokio::select! {
             biased;
             () = stop.clone().asked() => return Ok(()),
-            started = hopline_monitor::start(config) => started?,
+            follower = site::open(server, config, |_| Extras::default()) => follower?,
         };
-        server.open(monitor, Extras::default());
-        info!("listening on {}", server.address());
         Ok(follower.run(stop.asked()).await?)
     }
 

@@ -5,6 +5,7 @@ pub mod journeys;
 pub mod log;
 mod rows;
 mod table;
+pub mod welcome;
 
 use std::io::{self, Write};
 

@@ -2,12 +2,12 @@
 //!
 //! The script fetches the open page again and patches in what differs, so there is no second renderer.
 
-mod address;
+pub(crate) mod address;
 mod chart;
 mod frame;
 mod graph;
 mod journey;
-mod parts;
+pub(crate) mod parts;
 mod pipeline;
 mod reports;
 mod search;
@@ -15,7 +15,7 @@ mod stuck;
 #[cfg(test)]
 mod tests;
 mod trends;
-mod words;
+pub(crate) mod words;
 
 use axum::Router;
 use axum::extract::{Path, Query, State};
