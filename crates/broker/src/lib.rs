@@ -3,6 +3,8 @@
 //! Internal to hopline. It speaks the classic group and transaction protocols, and keeps Kafka's own file layout.
 
 mod api;
+#[cfg(test)]
+mod coordinator_tests;
 mod groups;
 mod journal;
 mod node;

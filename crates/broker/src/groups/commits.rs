@@ -11,12 +11,12 @@ use super::{Groups, Identity, Phase, check_id};
 use crate::journal::{self, Outcome, unavailable};
 use crate::store::{OFFSETS_TOPIC, Producer, Store, StoreError};
 
-/// Of all groups. A partition that has an offset can always be given another.
-pub(super) const OFFSETS_MAX: usize = 100_000;
+/// Of all groups, with those in open transactions. A plain commit can always replace an offset.
+const OFFSETS_MAX: usize = 100_000;
 /// Kafka's `offset.metadata.max.bytes`, which counts UTF-16 units.
 const METADATA_MAX: usize = 4096;
 /// Kafka's `offsets.retention.minutes`.
-pub(super) const RETENTION_MS: i64 = 7 * 24 * 3_600_000;
+const RETENTION_MS: i64 = 7 * 24 * 3_600_000;
 const RECORDS_PER_BATCH: usize = 1000;
 
 pub struct Commit<'a> {
@@ -46,7 +46,7 @@ impl Groups {
                 return Err(ResponseError::OffsetMetadataTooLarge);
             }
             let key = Key { group: commit.group.to_owned(), topic: topic.to_owned(), partition };
-            if self.offsets.get(&key).is_none() || accepted.len() >= OFFSETS_MAX {
+            if commit.producer.is_some() || self.offsets.get(&key).is_none() || accepted.len() >= OFFSETS_MAX {
                 room = room.checked_sub(1).ok_or(ResponseError::InvalidCommitOffsetSize)?;
             }
             accepted.push((key, value));

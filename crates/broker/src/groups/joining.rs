@@ -13,7 +13,7 @@ use crate::journal::{ID_BYTES_MAX, Outcome};
 /// Kafka's `group.min.session.timeout.ms` and `group.max.session.timeout.ms`.
 const SESSION_TIMEOUTS_MS: RangeInclusive<i32> = 6_000..=1_800_000;
 /// In one group, with those that were given an id and have not used it yet.
-pub(super) const MEMBERS_MAX: usize = 1000;
+const MEMBERS_MAX: usize = 1000;
 const PROTOCOLS_MAX: usize = 32;
 
 pub struct Join<'a> {

@@ -30,15 +30,15 @@ impl Log {
 
     fn delete_old(&mut self, now_ms: i64) -> Result<(), StoreError> {
         let (rules, mut size) = (self.rules, self.size());
-        loop {
-            let (oldest, active) = (&self.segments[0], self.segments.len() == 1);
+        // A first segment that compaction has emptied goes with the next.
+        while let Some(oldest) = self.segments.iter().find(|segment| segment.size > 0) {
             let expired =
                 rules.retention_ms >= 0 && (0..now_ms - rules.retention_ms).contains(&oldest.latest.timestamp);
             let surplus = rules.retention_bytes >= 0 && size - oldest.size >= rules.retention_bytes as u64;
-            if active && oldest.size == 0 || !(expired || surplus || oldest.end <= self.deleted_below) {
-                return Ok(());
+            if !(expired || surplus || oldest.end <= self.deleted_below) {
+                break;
             }
-            if active {
+            if self.segments.len() == 1 {
                 self.roll()?;
             }
             let oldest = self.segments.remove(0);
@@ -46,6 +46,7 @@ impl Log {
             oldest.remove()?;
             self.changes.send_replace(());
         }
+        Ok(())
     }
 
     /// Covers the closed segments below the last stable offset, once at least half their bytes are new.

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use hopline_segment::ProducerEntry;
-use hopline_wire::Batch;
+use hopline_wire::{Batch, BatchHeader};
 use tokio::sync::watch;
 use uuid::Uuid;
 
@@ -112,6 +112,14 @@ fn scan(segment: &mut Segment, producers: &mut Producers, last: bool, gaps: bool
 
 /// A sound batch after an unsound one shows that the fault is no unfinished write.
 fn has_later_batch(rest: &[u8], offset: i64) -> bool {
-    (1..rest.len())
-        .any(|at| Batch::parse(&rest[at..]).is_ok_and(|batch| batch.base_offset() > offset && batch.verify().is_ok()))
+    let unfinished =
+        BatchHeader::parse(rest).ok().filter(|head| head.base_offset() == offset && head.size() > rest.len());
+    (1..rest.len()).any(|at| {
+        Batch::parse(&rest[at..]).is_ok_and(|batch| {
+            // A record's value may hold batches too. A real one is the next in order, or ends the file.
+            let real =
+                |head: BatchHeader| batch.base_offset() == head.last_offset() + 1 || at + batch.size() == rest.len();
+            batch.base_offset() > offset && unfinished.is_none_or(real) && batch.verify().is_ok()
+        })
+    })
 }

@@ -108,7 +108,7 @@ impl Store {
     }
 
     /// A topic that clients may change.
-    pub fn user_topic(&self, name: &str) -> Result<&Topic, Denied> {
+    fn user_topic(&self, name: &str) -> Result<&Topic, Denied> {
         if is_internal(name) {
             return Err(Denied::new(ResponseError::InvalidRequest, format!("{name} is internal, and cannot change")));
         }

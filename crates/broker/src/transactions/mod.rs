@@ -7,6 +7,7 @@ mod transaction;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hopline_segment::ProducerEntry;
 use hopline_segment::internal::{TransactionRecord, TransactionValue};
 use hopline_wire::Marker;
 use kafka_protocol::ResponseError;
@@ -44,7 +45,31 @@ impl Transactions {
             Ok(())
         })?;
         transactions.tick(store, groups, now_ms)?;
+        transactions.abort_hanging(store, groups, now_ms)?;
         Ok(transactions)
+    }
+
+    /// A power cut can take a marker, or the record that added a partition, and keep the data. Nothing proves that
+    /// data committed, and left open it would hold readers back until the producer's next marker decided for it.
+    fn abort_hanging(&self, store: &mut Store, groups: &mut Groups, now_ms: i64) -> Result<(), StoreError> {
+        let owed: BTreeSet<_> =
+            self.iter().flat_map(|(_, t)| t.partitions.iter().map(|(topic, n)| (t.producer_id, topic, *n))).collect();
+        let mut hanging = Vec::new();
+        for (name, topic) in store.topics() {
+            for (partition, log) in (0..).zip(&topic.logs) {
+                let open = log.producers().into_iter().filter(|entry| entry.open_from >= 0);
+                let unowed = open.filter(|entry| !owed.contains(&(entry.producer_id, name, partition)));
+                hanging.extend(unowed.map(|entry| (name.clone(), partition, entry)));
+            }
+        }
+        for (topic, partition, ProducerEntry { producer_id: id, epoch, open_from, .. }) in hanging {
+            tracing::warn!(
+                "aborted the transaction of producer {id} in {topic}-{partition} from offset {open_from}: its marker \
+                 or its state was lost, as in a power cut"
+            );
+            mark(store, groups, &topic, partition, Producer { id, epoch }, Marker::Abort, now_ms)?;
+        }
+        Ok(())
     }
 
     pub fn tick(&mut self, store: &mut Store, groups: &mut Groups, now_ms: i64) -> Result<(), StoreError> {
@@ -151,10 +176,7 @@ impl Transactions {
     fn finish(&mut self, store: &mut Store, groups: &mut Groups, id: &str, now_ms: i64) -> Result<(), StoreError> {
         let Some((decided, marker)) = self.by_id.get(id).and_then(|t| Some((t, t.decision()?))) else { return Ok(()) };
         for (topic, partition) in &decided.value.partitions {
-            store.append_marker(topic, *partition, decided.producer(), marker, now_ms)?;
-            if topic == OFFSETS_TOPIC {
-                groups.end_transaction(decided.producer(), marker);
-            }
+            mark(store, groups, topic, *partition, decided.producer(), marker, now_ms)?;
         }
         self.save(store, id, Some(decided.completed(marker, now_ms)), now_ms)
     }
@@ -173,6 +195,22 @@ impl Transactions {
             None => self.by_id.remove(&id),
         };
     }
+}
+
+fn mark(
+    store: &mut Store,
+    groups: &mut Groups,
+    topic: &str,
+    partition: i32,
+    producer: Producer,
+    marker: Marker,
+    now_ms: i64,
+) -> Result<(), StoreError> {
+    store.append_marker(topic, partition, producer, marker, now_ms)?;
+    if topic == OFFSETS_TOPIC {
+        groups.end_transaction(producer, marker);
+    }
+    Ok(())
 }
 
 fn check_id(id: &str) -> Outcome {

@@ -13,10 +13,10 @@ use crate::journal::Outcome;
 use crate::store::Producer;
 
 /// Kafka's `transactional.id.expiration.ms`.
-pub(super) const UNUSED_MS_MAX: i64 = 7 * 24 * 3_600_000;
+const UNUSED_MS_MAX: i64 = 7 * 24 * 3_600_000;
 /// No producer is given a higher epoch, so that each can still be fenced.
-pub(super) const EPOCH_MAX: i16 = i16::MAX - 1;
-pub(super) const PARTITIONS_MAX: usize = 10_000;
+const EPOCH_MAX: i16 = i16::MAX - 1;
+const PARTITIONS_MAX: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Transaction {

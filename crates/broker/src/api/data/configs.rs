@@ -1,5 +1,6 @@
-//! DescribeConfigs (key 32): only the configs that this broker honours.
+//! DescribeConfigs (key 32): only the configs that this broker honours. What is asked twice is answered once.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
@@ -24,7 +25,9 @@ impl Handle for DescribeConfigsRequest {
 
     async fn handle(self, call: &Call) -> DescribeConfigsResponse {
         let store = &call.node.lock().store;
-        let results = self.resources.iter().map(|resource| {
+        let mut seen = HashSet::new();
+        let resources = self.resources.iter().filter(|r| seen.insert((r.resource_type, &r.resource_name)));
+        let results = resources.map(|resource| {
             let settings = settings(store, resource);
             let (code, message) = outcome(&settings);
             let keys = resource.configuration_keys.as_deref().unwrap_or_default();

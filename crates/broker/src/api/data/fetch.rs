@@ -1,5 +1,6 @@
 //! Fetch (key 1). No session is ever granted, so clients name every partition each time. Version 13 names topics by id.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -22,9 +23,14 @@ const WAIT_MS_MAX: i32 = 300_000;
 impl Handle for FetchRequest {
     const SERVED: RangeInclusive<i16> = 4..=12;
 
-    async fn handle(self, call: &Call) -> FetchResponse {
+    async fn handle(mut self, call: &Call) -> FetchResponse {
         if self.session_epoch > 0 {
             return FetchResponse::default().with_error_code(ResponseError::FetchSessionIdNotFound.code());
+        }
+        // A partition that is named twice would be read twice, and its records delivered twice.
+        let mut seen = HashSet::new();
+        for topic in &mut self.topics {
+            topic.partitions.retain(|asked| seen.insert((topic.topic.clone(), asked.partition)));
         }
         let deadline = Instant::now() + Duration::from_millis(self.max_wait_ms.clamp(0, WAIT_MS_MAX) as u64);
         loop {

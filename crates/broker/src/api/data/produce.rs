@@ -61,8 +61,6 @@ fn append(request: &ProduceRequest, topic: &str, data: &PartitionProduceData, ca
         let id = request.transactional_id.as_ref().map(|id| id.as_str());
         let producer = Producer { id: batch.producer_id(), epoch: batch.producer_epoch() };
         transactions.verify(id, producer, topic, data.index).map_err(|error| match error {
-            // Only a coordinator's own answers may say that a producer is fenced.
-            ResponseError::ProducerFenced => ResponseError::InvalidProducerEpoch.into(),
             ResponseError::InvalidTxnState if call.version >= 11 => ResponseError::TransactionAbortable.into(),
             error => error.into(),
         })

@@ -106,10 +106,10 @@ impl Handle for DeleteTopicsRequest {
 }
 
 fn delete(State { store, groups, .. }: &mut State, name: &str) -> Result<Uuid, Denied> {
-    // The offsets go first: after a crash in between, none may be left for a new topic of this name.
-    store.user_topic(name)?;
+    // The topic goes first, so that a crash never leaves it without its offsets. A start drops those that are left.
+    let id = store.delete_topic(name)?;
     groups.topic_deleted(store, name, clock_ms())?;
-    store.delete_topic(name)
+    Ok(id)
 }
 
 impl Handle for CreatePartitionsRequest {

@@ -1,1 +1,0 @@
-//! Every handler, through its frames, in every version that it serves.
