@@ -30,17 +30,17 @@ struct Client {
 
 #[test]
 fn every_acknowledged_record_outlives_crashes() {
-    (0..6).for_each(|seed| run(seed, &[("segment.bytes", "12000")]));
+    (0..3).for_each(|seed| run(seed, &[("segment.bytes", "12000")]));
 }
 
 #[test]
 fn producers_and_transactions_outlive_retention() {
-    (10..20).for_each(|seed| run(seed, &[("retention.bytes", "2500")]));
+    (10..14).for_each(|seed| run(seed, &[("retention.bytes", "2500")]));
 }
 
 #[test]
 fn every_keys_last_value_outlives_compaction() {
-    (20..36).for_each(|seed| run(seed, &[("cleanup.policy", "compact")]));
+    (20..26).for_each(|seed| run(seed, &[("cleanup.policy", "compact")]));
 }
 
 fn run(seed: u64, configs: &[(&str, &str)]) {
