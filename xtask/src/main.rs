@@ -21,7 +21,7 @@ enum Chore {
     Schemas,
     /// Write samples/orders anew, by running the test pipeline on a real broker
     Sample,
-    /// Measure hopline against a peer
+    /// Measure hopline's speed and memory
     #[command(subcommand)]
     Bench(bench::Benchmark),
     /// Keep a cluster up until interrupted, and print the variables that point the tests at it

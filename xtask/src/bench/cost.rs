@@ -20,18 +20,13 @@ impl Cost {
     /// The cost of a process that began at `start` and still runs. Only Linux tells this.
     pub fn so_far(process_id: u32, start: Instant) -> Result<Cost> {
         const TICKS_PER_SECOND: f64 = 100.0;
-        let read = |file: &str| {
-            let path = format!("/proc/{process_id}/{file}");
-            std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}; this benchmark needs Linux"))
-        };
-        let (stat, status) = (read("stat")?, read("status")?);
+        let stat = read_proc(process_id, "stat")?;
         // `utime` and `stime`, counted from the end of the program's name.
         let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
-        let peak_kib = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).context("no VmHWM")?;
         Ok(Cost {
             cpu_seconds: times.map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND,
             wall_seconds: start.elapsed().as_secs_f64(),
-            peak_bytes: peak_kib.parse::<u64>()? * 1024,
+            peak_bytes: memory_bytes(process_id, "VmHWM:")?,
         })
     }
 
@@ -57,6 +52,22 @@ impl Cost {
             peak_bytes: runs.iter().map(|run| run.peak_bytes).max().unwrap_or(0),
         }
     }
+}
+
+/// The memory that a running process holds just now.
+pub fn resident_bytes(process_id: u32) -> Result<u64> {
+    memory_bytes(process_id, "VmRSS:")
+}
+
+fn memory_bytes(process_id: u32, label: &str) -> Result<u64> {
+    let status = read_proc(process_id, "status")?;
+    let kib = status.split_whitespace().skip_while(|word| *word != label).nth(1);
+    Ok(kib.with_context(|| format!("no {label} for process {process_id}"))?.parse::<u64>()? * 1024)
+}
+
+fn read_proc(process_id: u32, file: &str) -> Result<String> {
+    let path = format!("/proc/{process_id}/{file}");
+    std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}; this benchmark needs Linux"))
 }
 
 /// A successful run.

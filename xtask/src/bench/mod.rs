@@ -1,9 +1,11 @@
-//! `cargo xtask bench`: costs as ratios to a peer in the same run.
+//! `cargo xtask bench`: costs, as ratios to a peer in the same run where there is one.
 
 mod answers;
 mod cost;
+mod demo;
 mod rig;
 mod serve;
+mod table;
 mod tracing;
 
 use anyhow::Result;
@@ -14,11 +16,14 @@ pub enum Benchmark {
     Tracing(tracing::Options),
     /// `hopline serve`: filling its store, its memory, and how soon it answers
     Serve(serve::Options),
+    /// `hopline demo` and its broker: how soon they are ready, and what a long run costs
+    Demo(demo::Options),
 }
 
 pub fn run(benchmark: &Benchmark) -> Result<()> {
     match benchmark {
         Benchmark::Tracing(options) => tracing::run(options),
         Benchmark::Serve(options) => serve::run(options),
+        Benchmark::Demo(options) => demo::run(options),
     }
 }

@@ -14,6 +14,7 @@ use testbed::{Hopline, Load, Rows, Serve, now_ms, unique};
 use super::answers::Answers;
 use super::cost::Cost;
 use super::rig::Rig;
+use super::table::{self, row};
 
 /// The loads of `bench tracing`, in traces, which a kept cluster may have already.
 const USUAL_LOADS: [u64; 2] = [6_666_667, 666_667];
@@ -207,11 +208,7 @@ impl Results {
     fn print(&self) {
         let Results { traces, records, kcat, intake, .. } = self;
         println!("\n{traces} traces in {records} records; every answer was exact\n");
-        println!("| Measure | Result | Target |\n|---|--:|---|");
-        let row = |measure: &str, result: String, target: Option<(&str, bool)>| {
-            let target = target.map(|(target, met)| format!("{target}: {}", if met { "met" } else { "MISSED" }));
-            println!("| {measure} | {result} | {} |", target.unwrap_or_default());
-        };
+        table::head();
         let rate = |cost: &Cost| *records as f64 / cost.cpu_seconds;
         row("Records per CPU second", format!("{:.0}", rate(intake)), Some(("150,000", rate(intake) >= 150_000.0)));
         row("The same for kcat", format!("{:.0}", rate(kcat)), None);
