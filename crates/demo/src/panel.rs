@@ -130,18 +130,18 @@ fn expectation(fault: Fault, state: State, faults: &Faults) -> (String, &'static
     let (deadline, timeout) = (DEADLINE.as_secs(), faults.transaction_timeout.as_secs());
     match (fault, state) {
         (Fault::Stop, State::Mended) => ("notify is back, and".to_owned(), " clears as it catches up."),
-        (Fault::Stop, _) => (format!("notify leaves its group. In {deadline} s, the orders that wait show as"), "."),
+        (Fault::Stop, _) => (format!("notify leaves its group. In {deadline}s, the orders that wait show as"), "."),
         (Fault::Transaction, State::Mended) => ("ship commits again, so".to_owned(), " clears."),
         (Fault::Transaction, State::TimedOut) => {
-            (format!("Kafka aborted it after {timeout} s. ship redoes those orders, so"), " clears.")
+            (format!("Kafka aborted it after {timeout}s. ship redoes those orders, so"), " clears.")
         }
         (Fault::Transaction, _) => {
-            (format!("ship stops committing, for up to {timeout} s. In {deadline} s, orders show as"), ".")
+            (format!("ship stops committing, for up to {timeout}s. In {deadline}s, orders show as"), ".")
         }
         (Fault::Drop, State::Mended) => {
             ("enrich loses no more. Nobody resends the lost ones, so they stay".to_owned(), ".")
         }
-        (Fault::Drop, _) => (format!("enrich loses every third order, for good. In {deadline} s, they show as"), "."),
+        (Fault::Drop, _) => (format!("enrich loses every third order, for good. In {deadline}s, they show as"), "."),
         (Fault::Duplicate, State::Mended) => {
             ("checkout sends each order once.".to_owned(), " still counts the past duplicates.")
         }

@@ -1,5 +1,6 @@
 use std::fs;
 use std::future::pending;
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,17 +11,19 @@ use hopline_demo::{Demo, Names};
 use hopline_journey::live::{DataDir, Keeping};
 use hopline_runtime::{Address, Stop, values};
 use hopline_web::Server;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 use tracing::info;
 
 use crate::args::{AccessArgs, KafkaArgs};
 use crate::output::welcome::Welcome;
-
 use crate::{Exit, config, output, site, unless_closed};
 
+/// An hour's journeys fit in `bytes` with room to spare. It also counts the store's write buffers, which are emptied
+/// when it is reached; by themselves they would grow past the demo's memory target within hours.
+const KEEPING: Keeping = Keeping { from_ms: None, age: Duration::from_secs(3600), bytes: 24 << 20 };
 /// With these, the temporary directory stays small for days.
-const KEEPING: Keeping = Keeping { from_ms: None, age: Duration::from_secs(3600), bytes: 100 << 20 };
 const SEGMENT_BYTES: u64 = 1 << 20;
 const RETENTION_BYTES: u64 = 8 << 20;
 
@@ -54,16 +57,20 @@ struct Run<'a> {
     server: &'a Server,
     dir: &'a Path,
     stop: Stop,
+    /// Comes when the terminal is closed.
+    hang_up: Option<Signal>,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
         site::run(async |stop| {
+            // Under `nohup` the output is no terminal, and the signal must stay ignored.
+            let hang_up = io::stdout().is_terminal().then(|| signal(SignalKind::hangup())).transpose()?;
             let cluster = self.kafka.settings_if_any()?;
             let server = site::bind(&self.listen, None, &self.access).await?;
             let dir = tempfile::Builder::new().prefix("hopline-demo-").tempdir();
             let dir = dir.context("cannot make a temporary directory; set TMPDIR to a place that you can write to")?;
-            let run = Run { args: &self, server: &server, dir: dir.path(), stop };
+            let mut run = Run { args: &self, server: &server, dir: dir.path(), stop, hang_up };
             let result = match cluster {
                 Some(settings) => run.on_cluster(settings).await,
                 None => run.on_own_broker().await,
@@ -75,7 +82,7 @@ impl Args {
 }
 
 impl Run<'_> {
-    async fn on_cluster(&self, settings: Settings) -> anyhow::Result<()> {
+    async fn on_cluster(&mut self, settings: Settings) -> anyhow::Result<()> {
         // Our own reader says why a cluster cannot be reached, where rdkafka would only time out.
         let Some(_) = self.unless_stopped(Source::connect(&settings)).await.transpose()? else { return Ok(()) };
         let names = Names::unique();
@@ -87,7 +94,7 @@ impl Run<'_> {
         self.demo(settings, names).await
     }
 
-    async fn on_own_broker(&self) -> anyhow::Result<()> {
+    async fn on_own_broker(&mut self) -> anyhow::Result<()> {
         let listen = "127.0.0.1:0".parse().map_err(anyhow::Error::msg)?;
         let broker = Broker::open(hopline_broker::Config {
             segment_bytes: SEGMENT_BYTES,
@@ -107,16 +114,21 @@ impl Run<'_> {
         both(result, broker.await?.context("the embedded broker failed"))
     }
 
-    async fn demo(&self, settings: Settings, names: Names) -> anyhow::Result<()> {
+    async fn demo(&mut self, settings: Settings, names: Names) -> anyhow::Result<()> {
         let mut demo = Demo::new(&settings, names.clone(), self.args.transaction_timeout)?;
         let result = self.show(&mut demo, settings, &names).await;
         both(result, demo.close().await.map_err(Into::into))
     }
 
-    async fn show(&self, demo: &mut Demo, settings: Settings, names: &Names) -> anyhow::Result<()> {
+    async fn show(&mut self, demo: &mut Demo, settings: Settings, names: &Names) -> anyhow::Result<()> {
         let (options, file) = (names.options(), std::path::absolute(self.dir.join("hopline.toml"))?);
         fs::write(&file, config::as_toml(&options)).with_context(|| format!("cannot write {}", file.display()))?;
-        let welcome = Welcome { url: self.url(), brokers: brokers(&settings), config: file };
+        let welcome = Welcome {
+            url: self.url(),
+            brokers: brokers(&settings),
+            config: file,
+            is_embedded: names.prefix().is_empty(),
+        };
         let dir = DataDir::lock(&self.dir.join("store"))?;
         let config = hopline_monitor::Config {
             settings,
@@ -128,14 +140,15 @@ impl Run<'_> {
         };
 
         demo.create_topics().await?;
+        let (server, args) = (self.server, self.args);
         let starting = async {
             demo.start().await?;
-            site::open(self.server, config, |monitor| demo.extras(monitor)).await
+            site::open(server, config, |monitor| demo.extras(monitor)).await
         };
         let Some(follower) = self.unless_stopped(starting).await.transpose()? else { return Ok(()) };
         unless_closed(welcome.write())?;
         let duration = async {
-            match self.args.duration {
+            match args.duration {
                 Some(duration) => sleep(duration).await,
                 None => pending().await,
             }
@@ -143,10 +156,11 @@ impl Run<'_> {
         Ok(follower.run(async { _ = self.unless_stopped(duration).await }).await?)
     }
 
-    async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    async fn unless_stopped<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
             () = self.stop.clone().asked() => None,
+            Some(()) = async { self.hang_up.as_mut()?.recv().await } => None,
             done = work => Some(done),
         }
     }

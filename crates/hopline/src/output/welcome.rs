@@ -11,6 +11,8 @@ pub struct Welcome {
     /// Addresses alone: other settings may be secret.
     pub brokers: String,
     pub config: PathBuf,
+    /// Unlike a user's cluster, the embedded broker needs nothing but its address.
+    pub is_embedded: bool,
 }
 
 impl Welcome {
@@ -22,7 +24,8 @@ impl Welcome {
             ("How long do orders take?", &["report", "latency", "--window", "all"]),
         ];
         let mut text = format!("\nThe demo is running, and a few orders are stuck. Open\n\n  {}\n\n", self.url);
-        text += "Or ask in another shell:\n\n";
+        let settings = if self.is_embedded { "" } else { ", adding any -F, -X or variables that you gave the demo" };
+        text += &format!("Or ask in another shell{settings}:\n\n");
         for (question, words) in commands {
             let words = [&[program.as_str()], words, &["-b", &self.brokers, "--config", &config]].concat();
             text += &format!("  # {question}\n  {}\n", shlex::try_join(words).map_err(io::Error::other)?);

@@ -87,7 +87,7 @@ fn a_transaction_that_times_out_is_said_so_and_its_orders_ship_once() {
     let demo = Serve::demo(&hopline().with(&["--transaction-timeout", "4s"]));
     wait_for("the first orders", || (stuck(&demo) == STUCK_FROM_THE_START).then_some(()));
     press(&demo, "transaction/inject");
-    wait_for("the timeout", || demo.get("/").body.contains("Kafka aborted it after 4 s").then_some(()));
+    wait_for("the timeout", || demo.get("/").body.contains("Kafka aborted it after 4s").then_some(()));
     press(&demo, "transaction/mend");
     demo.get("/").says(&["Timed out", "Leave a transaction open"]);
 

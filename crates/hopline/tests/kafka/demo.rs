@@ -1,9 +1,11 @@
 //! The demo's buttons in Chromium, on the embedded broker and on Apache Kafka.
 
+use std::process::Command;
+
 use rdkafka::consumer::Consumer;
 use rdkafka::producer::FutureRecord;
 use testbed::browser::Browser;
-use testbed::{Hopline, Kafka, PATIENCE, Rows, Serve, send, unique, wait_for};
+use testbed::{Hopline, Kafka, PATIENCE, Process, Rows, Serve, send, unique, wait_for};
 
 const FROM_THE_START: [&str; 3] = ["enrich dead-lettered", "enrich dropped", "ship aborted"];
 
@@ -30,6 +32,7 @@ fn apache_kafka_gives_the_same_reasons_and_is_left_as_it_was() {
     let mut demo = Serve::demo(&hopline.with(&["-b", &kafka.bootstrap]));
     let terminal = demo.stderr();
     assert!(terminal.contains(&format!("writing to the cluster at {}", kafka.bootstrap)), "{terminal}");
+    wait_for("a word on the cluster's settings", || demo.stderr().contains("adding any -F, -X").then_some(()));
     let prefix = terminal.split_once(" named ").unwrap().1.split_once('*').unwrap().0;
     let client = kafka.consumer(&bystander, &[]);
     let its_own = || {
@@ -51,6 +54,20 @@ fn apache_kafka_gives_the_same_reasons_and_is_left_as_it_was() {
     wait_for("its topics and groups to go", || (its_own()? == (0, 0)).then_some(()));
     assert_eq!((kafka.watermarks(&bystander, 0), kafka.committed(&bystander, &bystander, 0)), ((0, 1), Some(1)));
     assert_eq!(demo.data_dir().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn closing_its_terminal_cleans_up() {
+    let (dir, log) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let mut command = Command::new("python3");
+    command.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", env!("CARGO_BIN_EXE_hopline")]);
+    command.args(["demo", "--listen", "127.0.0.1:0", "--duration", "10m"]).env("TMPDIR", dir.path());
+    let terminal = Process::spawn(&command, log.path()).unwrap();
+    wait_for("the welcome", || terminal.log().unwrap().contains("Ctrl-C").then_some(()));
+    let files = || dir.path().read_dir().unwrap().count();
+    assert_eq!(files(), 1);
+    drop(terminal);
+    wait_for("its files to go", || (files() == 0).then_some(()));
 }
 
 impl Tour<'_> {
