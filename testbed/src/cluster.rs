@@ -43,6 +43,8 @@ log.retention.check.interval.ms=1000
 pub struct ClusterOptions<'a> {
     /// `key=value` lines for every broker. They win over the defaults.
     pub settings: &'a [&'a str],
+    /// Feature levels to format with, such as `transaction.version=0`.
+    pub features: &'a [&'a str],
     /// JVM flags for every broker. They win over the defaults.
     pub jvm_flags: &'a [&'a str],
     /// Writes a line per request to [`Kafka::broker_log`].
@@ -136,7 +138,8 @@ fn start_node(
     ];
     let file = kafka.dir.join(format!("broker-{node}.properties"));
     std::fs::write(&file, properties.join("\n"))?;
-    output(java()?.args(["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c"]).arg(&file))?;
+    let features = options.features.iter().flat_map(|feature| ["--feature", feature]);
+    output(java()?.args(["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c"]).arg(&file).args(features))?;
 
     let mut broker = java()?;
     broker.arg("-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info").args(options.jvm_flags);

@@ -7,6 +7,9 @@ pub mod browser;
 #[cfg(feature = "clients")]
 mod clients;
 mod cluster;
+#[cfg(feature = "clients")]
+pub mod conformance;
+mod embedded;
 mod http;
 mod java;
 mod kafka;
@@ -15,6 +18,9 @@ mod load;
 pub mod orders;
 mod process;
 mod program;
+mod python;
+#[cfg(feature = "clients")]
+pub mod raw;
 #[cfg(feature = "clients")]
 mod scope;
 mod serve;
@@ -25,12 +31,14 @@ mod wait;
 #[cfg(feature = "clients")]
 pub use clients::{PATIENCE, send};
 pub use cluster::{Cluster, ClusterOptions};
+pub use embedded::Embedded;
 pub use http::{Http, Response};
 pub use java::{KAFKA_VERSION, java, kafka_jars, target_dir, workspace_dir};
 pub use kafka::{Kafka, now_ms, unique};
 pub use load::Load;
 pub use process::{Process, output, require};
 pub use program::{Answer, Hopline, Rows};
+pub use python::python;
 pub use rustix::process::Signal;
 #[cfg(feature = "clients")]
 pub use scope::Scope;

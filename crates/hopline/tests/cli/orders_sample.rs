@@ -1,4 +1,4 @@
-//! `samples/orders`, which the README's first command reads. `testbed/examples/workload.rs` has its script.
+//! `samples/orders`, which the manual's example reads. `testbed/examples/workload.rs` has its script.
 
 use crate::{ORDERS_ROUTE, on_orders, orders_dir};
 

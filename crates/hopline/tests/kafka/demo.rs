@@ -50,7 +50,7 @@ fn apache_kafka_gives_the_same_reasons_and_is_left_as_it_was() {
 
     demo.request("POST", "/demo/transaction/inject", &[], "").has_status(303);
     wait_for("an open transaction", || (demo.status()["coverage"]["counts"]["open"].as_u64()? > 0).then_some(()));
-    demo.stop().exits(0);
+    demo.stop().exits(0).says(&["deleting the demo's topics"]);
     wait_for("its topics and groups to go", || (its_own()? == (0, 0)).then_some(()));
     assert_eq!((kafka.watermarks(&bystander, 0), kafka.committed(&bystander, &bystander, 0)), ((0, 1), Some(1)));
     assert_eq!(demo.data_dir().read_dir().unwrap().count(), 0);

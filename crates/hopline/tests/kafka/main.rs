@@ -4,6 +4,8 @@
 mod api;
 mod brokers;
 mod browser;
+mod conformance;
+mod demo;
 mod library;
 mod program;
 mod reader;

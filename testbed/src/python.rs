@@ -1,0 +1,39 @@
+//! kafka-python, and the interpreter that runs it.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::java::{target_dir, workspace_dir};
+use crate::process::{output, require};
+
+/// `python3` with the packages of `testbed/requirements.txt`, which pip fetches on first use.
+pub fn python() -> Result<Command> {
+    require("python3", "python3 python3-pip", "python")?;
+    let requirements = workspace_dir().join("testbed/requirements.txt");
+    // The codecs are compiled for one version of Python.
+    let mut hasher = DefaultHasher::new();
+    (fs::read(&requirements)?, output(Command::new("python3").arg("--version"))?).hash(&mut hasher);
+    let cache = target_dir().join("testbed");
+    let packages = cache.join(format!("python-{:016x}", hasher.finish()));
+    fs::create_dir_all(&cache)?;
+    let lock = File::create(cache.join("pip.lock"))?;
+    lock.lock()?;
+    if !packages.is_dir() {
+        output(Command::new("python3").args(["-m", "pip", "--version"]))
+            .context("Python has no pip; install it with `apt-get install python3-pip` or `brew install python`")?;
+        eprintln!("fetching kafka-python with pip (once)");
+        // The folder gets its name only once it is complete.
+        let partial = tempfile::tempdir_in(&cache)?;
+        let mut pip = Command::new("python3");
+        pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--only-binary=:all:", "--requirement"]);
+        output(pip.arg(&requirements).arg("--target").arg(partial.path()))
+            .context("cannot fetch kafka-python; check that pip reaches PyPI or the mirror in its settings")?;
+        fs::rename(partial.keep(), &packages)?;
+    }
+    let mut command = Command::new("python3");
+    command.env("PYTHONPATH", packages);
+    Ok(command)
+}
