@@ -38,6 +38,10 @@ impl Names {
         Names { prefix: format!("hopline-demo-{:08x}-", rand::random::<u32>()) }
     }
 
+    pub fn is_plain(&self) -> bool {
+        self.prefix.is_empty()
+    }
+
     pub fn prefix(&self) -> &str {
         &self.prefix
     }

@@ -67,9 +67,10 @@ impl Topics {
         // Services start only once every topic is made, so otherwise a group of such a name is not ours.
         let groups = if self.made.len() == TOPICS.len() { CONSUMERS.as_slice() } else { &[] };
         let groups = groups.iter().map(|service| self.names.of(service)).collect();
-        let groups = delete(groups, async |names, options| self.admin.delete_groups(names, options).await).await;
-        let topics =
-            delete(self.made.clone(), async |names, options| self.admin.delete_topics(names, options).await).await;
+        let (groups, topics) = tokio::join!(
+            delete(groups, async |names, options| self.admin.delete_groups(names, options).await),
+            delete(self.made.clone(), async |names, options| self.admin.delete_topics(names, options).await),
+        );
         let failures = [("groups", groups), ("topics", topics)];
         let failures = failures.into_iter().filter_map(|(kind, result)| Some((kind, result.err()?)));
         let (names, mut causes): (Vec<_>, Vec<_>) =

@@ -117,18 +117,17 @@ impl Run<'_> {
     async fn demo(&mut self, settings: Settings, names: Names) -> anyhow::Result<()> {
         let mut demo = Demo::new(&settings, names.clone(), self.args.transaction_timeout)?;
         let result = self.show(&mut demo, settings, &names).await;
+        if !names.is_plain() {
+            info!("deleting the demo's topics and groups");
+        }
         both(result, demo.close().await.map_err(Into::into))
     }
 
     async fn show(&mut self, demo: &mut Demo, settings: Settings, names: &Names) -> anyhow::Result<()> {
         let (options, file) = (names.options(), std::path::absolute(self.dir.join("hopline.toml"))?);
         fs::write(&file, config::as_toml(&options)).with_context(|| format!("cannot write {}", file.display()))?;
-        let welcome = Welcome {
-            url: self.url(),
-            brokers: brokers(&settings),
-            config: file,
-            is_embedded: names.prefix().is_empty(),
-        };
+        let welcome =
+            Welcome { url: self.url(), brokers: brokers(&settings), config: file, is_embedded: names.is_plain() };
         let dir = DataDir::lock(&self.dir.join("store"))?;
         let config = hopline_monitor::Config {
             settings,
