@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use hopline_journey::{Correlate, Keys, Options, Pattern, Route};
 use hopline_runtime::values;
 use serde::{Deserialize, Deserializer, de};
@@ -23,15 +23,26 @@ pub struct Config {
     skew: Option<Parsed<Duration>>,
     #[serde(alias = "marker_topic")]
     marker_topic: Option<String>,
-    keys: Option<Parsed<Keys>>,
+    keys: Option<Parsed<KeyMode>>,
     groups: BTreeMap<String, String>,
     correlate: BTreeMap<String, Parsed<Correlate>>,
 }
 
+enum KeyMode {
+    Plain(Keys),
+    /// The secret is never in this file. Asking for it here keeps a run without it from showing keys.
+    Hash,
+}
+
 impl Config {
-    pub fn load(path: &Path) -> anyhow::Result<Options> {
+    pub fn load(path: &Path, has_key_secret: bool) -> anyhow::Result<Options> {
         let text = fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
         let config: Config = toml::from_str(&text).map_err(|error| anyhow!("in {}: {error}", path.display()))?;
+        ensure!(
+            has_key_secret || !matches!(config.keys, Some(Parsed(KeyMode::Hash))),
+            "{} has keys = \"hash\", which needs a secret; set HOPLINE_KEY_SECRET or pass --key-secret-file",
+            path.display()
+        );
         Ok(config.into_options())
     }
 
@@ -43,7 +54,11 @@ impl Config {
             deadline: self.deadline.map_or(default.deadline, |deadline| deadline.0),
             skew: self.skew.map_or(default.skew, |skew| skew.0),
             marker_topic: self.marker_topic.unwrap_or(default.marker_topic),
-            keys: self.keys.map_or(default.keys, |keys| keys.0),
+            keys: match self.keys {
+                None => default.keys,
+                Some(Parsed(KeyMode::Plain(keys))) => keys,
+                Some(Parsed(KeyMode::Hash)) => Keys::Off,
+            },
             groups: self.groups,
             correlate: self.correlate.remove(OTHER_TOPICS).map(|correlate| correlate.0),
             correlate_by_topic: self.correlate.into_iter().map(|(topic, correlate)| (topic, correlate.0)).collect(),
@@ -68,7 +83,7 @@ pub fn settings_as_toml(options: &Options) -> toml::Table {
         ("deadline", duration(options.deadline, default.deadline)),
         ("skew", duration(options.skew, default.skew)),
         ("marker-topic", Some(options.marker_topic.clone()).filter(|topic| *topic != default.marker_topic)),
-        ("keys", (options.keys == Keys::Off).then(|| "off".to_owned())),
+        ("keys", (options.keys != default.keys).then(|| options.keys.name().to_owned())),
     ];
     let mut settings: toml::Table =
         plain.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.into()))).collect();
@@ -107,9 +122,14 @@ impl Setting for Correlate {
     }
 }
 
-impl Setting for Keys {
+impl Setting for KeyMode {
     fn parse(text: &str) -> Result<Self, impl Display> {
-        text.parse::<Self>()
+        match text.trim().to_lowercase().as_str() {
+            "show" => Ok(KeyMode::Plain(Keys::Shown)),
+            "off" => Ok(KeyMode::Plain(Keys::Off)),
+            "hash" => Ok(KeyMode::Hash),
+            _ => Err("expected show, hash or off"),
+        }
     }
 }
 

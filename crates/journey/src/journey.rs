@@ -33,7 +33,7 @@ pub(crate) enum Search {
 impl Search {
     pub fn new(wanted: &Wanted, keys: Keys) -> Search {
         let text = match wanted {
-            Wanted::Key(key) => return Search::Key(keys.keep(key).into_owned()),
+            Wanted::Key(key) => return Search::Key(keys.sought(key).into_owned()),
             Wanted::Id(text) => text,
         };
         let trace: Option<TraceId> = text.trim().replace('-', "").parse().ok();

@@ -33,7 +33,7 @@ pub use intake::Intake;
 pub use journey::{Found, Journey, JourneyRecord, JourneyStep, RecordOutcome, StepState, UntracedRecord, Wanted};
 pub use judge::{Reason, Standing};
 pub use options::Options;
-pub use record::{Correlate, Counts, Keys};
+pub use record::{Correlate, Counts, KeySecret, Keys};
 pub use report::{Report, Row, StuckRow, Table};
 pub use route::{Leg, Route, RouteError};
 pub use time::{Period, Window};

@@ -45,6 +45,16 @@ impl Options {
         self.correlate.is_some() || !self.correlate_by_topic.is_empty()
     }
 
+    /// With keys off, an id from a key is a hash and any other is not. Gives a route's first two topics that differ so,
+    /// and between which every record would seem lost.
+    pub fn unmatchable(&self) -> Option<(&str, &str)> {
+        self.routes.iter().filter(|_| self.keys == Keys::Off).find_map(|route| {
+            let correlated = || route.topics().filter(|topic| self.correlate_on(topic).is_some());
+            let by_key = |topic: &&str| self.correlate_on(topic) == Some(&Correlate::Key);
+            correlated().find(by_key).zip(correlated().find(|topic| !by_key(topic)))
+        })
+    }
+
     pub fn correlate_on(&self, topic: &str) -> Option<&Correlate> {
         let inherited = || {
             self.correlate_by_topic

@@ -1,15 +1,11 @@
-//! Who may use a listener. A token is never a flag's value, which other users of the machine could read.
+//! Who may use a listener.
 
-use std::env;
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
 use hopline_runtime::http::Origin;
 use hopline_web::{Access, HeaderName, Network, Proxy, Token};
 
-const TOKEN_FILE_BYTES_MAX: u64 = 64 << 10;
+use super::secret;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Access (beyond loopback: a token, a trusted proxy or --no-auth)")]
@@ -53,16 +49,6 @@ impl AccessArgs {
     }
 }
 
-/// An empty variable is an error, lest a secret that failed to arrive leave the door open. Errors name the flag and
-/// not its value, which may be the token itself, given by mistake.
 fn token(file: Option<&Path>, flag: &str, variable: &str) -> anyhow::Result<Option<Token>> {
-    let (text, place) = match (file, env::var_os(variable)) {
-        (Some(path), _) => {
-            let text = File::open(path).and_then(|file| io::read_to_string(file.take(TOKEN_FILE_BYTES_MAX)));
-            (text.with_context(|| format!("cannot read the file of {flag} as UTF-8 text"))?, flag)
-        }
-        (None, Some(text)) => (text.to_string_lossy().into_owned(), variable),
-        (None, None) => return Ok(None),
-    };
-    text.parse().map(Some).map_err(|why| anyhow!("in {place}: {why}"))
+    secret::read(file, flag, variable, str::parse)
 }

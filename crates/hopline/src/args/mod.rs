@@ -2,6 +2,7 @@
 
 mod access;
 mod kafka;
+mod secret;
 mod source;
 
 pub use access::AccessArgs;

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use anyhow::bail;
 use bytesize::ByteSize;
-use hopline_journey::{Correlate, Depth, Options, Pattern, Period, Request, clock_ms};
+use hopline_journey::{Correlate, Depth, KeySecret, Keys, Options, Pattern, Period, Request, clock_ms};
 use hopline_runtime::text;
 use hopline_runtime::values::{self, Time};
+use hopline_web::Token;
 
-use super::KafkaArgs;
+use super::{KafkaArgs, secret};
 use crate::config::Config;
 
 const DEFAULT_LOOKBACK_MS: i64 = 24 * 60 * 60 * 1000;
@@ -40,6 +41,9 @@ pub struct SourceArgs {
     /// A hopline.toml with routes, groups and correlation by topic; flags win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// A file with a secret: keys are then kept and shown as keyed hashes; wins over HOPLINE_KEY_SECRET
+    #[arg(long, value_name = "FILE")]
+    key_secret_file: Option<PathBuf>,
     /// The first record timestamp to report: RFC 3339, epoch milliseconds, -15m or start [default: -24h; start with
     /// --log-dir]
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = "Reading")]
@@ -51,7 +55,13 @@ pub struct SourceArgs {
 
 impl SourceArgs {
     pub fn options(&self) -> anyhow::Result<Options> {
-        let mut options = self.config.as_deref().map_or_else(|| Ok(Options::default()), Config::load)?;
+        let hashed =
+            secret::read(self.key_secret_file.as_deref(), "--key-secret-file", "HOPLINE_KEY_SECRET", |text| {
+                Token::trimmed(text).map(|secret| Keys::Hashed(KeySecret::new(secret.as_bytes())))
+            })?;
+        let load = |path| Config::load(path, hashed.is_some());
+        let mut options = self.config.as_deref().map_or_else(|| Ok(Options::default()), load)?;
+        options.keys = hashed.unwrap_or(options.keys);
         if !self.routes.is_empty() {
             options.routes = self.routes.iter().map(|route| route.parse()).collect::<Result<_, _>>()?;
         }
@@ -60,6 +70,11 @@ impl SourceArgs {
         options.deadline = self.deadline.unwrap_or(options.deadline);
         options.skew = self.skew.unwrap_or(options.skew);
         options.marker_topic = self.marker_topic.clone().unwrap_or(options.marker_topic);
+        if let Some((by_key, other)) = options.unmatchable() {
+            bail!(
+                "with keys = \"off\", the keys on {by_key} cannot be matched with the ids on {other}; use keys = \"hash\""
+            );
+        }
         Ok(options)
     }
 }

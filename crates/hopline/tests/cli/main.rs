@@ -3,6 +3,7 @@
 mod bad_input;
 mod config;
 mod java_library;
+mod keys;
 mod orders_sample;
 
 use std::path::PathBuf;

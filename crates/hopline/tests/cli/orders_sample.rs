@@ -3,7 +3,7 @@
 use crate::{ORDERS_ROUTE, on_orders, orders_dir};
 
 #[test]
-fn the_first_command_shows_each_stuck_order_with_its_reason() {
+fn the_example_shows_each_stuck_order_with_its_reason() {
     let hopline = on_orders().with(&["--route", ORDERS_ROUTE]);
     hopline.rows(&["report", "stuck_trace"]).are(
         "key last_topic waiting_for reason",

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::options::Options;
-use crate::record::Keys;
 
 /// The version of everything under `journeys/`: the label, the tables' keys, and each stored type.
 pub const FORMAT: u32 = 1;
@@ -28,6 +27,8 @@ struct Label {
     cluster_id: Option<String>,
     correlate: BTreeMap<String, String>,
     keys: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    key_fingerprint: Option<String>,
 }
 
 /// The part of the label that every format keeps.
@@ -74,7 +75,8 @@ impl DataDir {
             format: FORMAT,
             cluster_id: cluster_id.map(str::to_owned),
             correlate: correlate.map(|(topic, correlate)| (topic.to_owned(), correlate.to_string())).collect(),
-            keys: if options.keys == Keys::Off { "off" } else { "show" }.to_owned(),
+            keys: options.keys.name().to_owned(),
+            key_fingerprint: options.keys.fingerprint(),
         };
         match fs::read(journeys.join("label.json")) {
             Ok(found) => self.compare(&found, &wanted)?,
@@ -107,6 +109,8 @@ impl DataDir {
             Err(self.unfit(format!("it was built with {}, not {}", correlation(&found), correlation(wanted))))
         } else if found.keys != wanted.keys {
             Err(self.unfit(format!("it was built with keys = \"{}\", not \"{}\"", found.keys, wanted.keys)))
+        } else if found.key_fingerprint != wanted.key_fingerprint {
+            Err(self.unfit("its keys were hashed with another secret".to_owned()))
         } else {
             Ok(())
         }

@@ -52,8 +52,7 @@ impl Extractor {
         let (reading, faults) = headers.read();
         let key = record.key.filter(|_| self.for_verdicts).map(|key| self.keys.keep(key));
         let correlation = read.correlate.and_then(|correlate| correlate.id(record));
-        let keys = if read.correlate == Some(&Correlate::Key) { self.keys } else { Keys::Shown };
-        let correlation = correlation.as_deref().map(|id| keys.keep(id));
+        let correlation = correlation.as_deref().map(|id| self.keys.for_ids(read.correlate).keep(id));
         let (body, trace, links): (Body, Option<TraceId>, &[Link]) = match &reading {
             Reading::Bare => (Body::Bare, None, &[]),
             Reading::NotSampled => (Body::NotSampled, None, &[]),

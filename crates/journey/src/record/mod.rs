@@ -14,4 +14,4 @@ pub use correlate::Correlate;
 pub use extract::{Extractor, Incoming};
 pub use fact::{Body, Break, Fact, Hop, HopId, Label, Marker, Position, Role, Stamp, StoredOutcome};
 pub use id::Id;
-pub use key::{Keys, Shown};
+pub use key::{KeySecret, Keys, Shown};

@@ -3,7 +3,7 @@
 use hopline_cluster::Outcome;
 
 use super::sim::{OPEN, Sim};
-use crate::{Correlate, Keys, Report, Wanted};
+use crate::{Correlate, KeySecret, Keys, Report, Wanted};
 
 fn by_key(routes: &[&str]) -> Sim {
     let mut sim = Sim::new(routes);
@@ -115,6 +115,24 @@ fn keys_that_are_switched_off_still_match_and_never_show() {
         let found = sim.analyse().find(&wanted).unwrap();
         assert_eq!(found.journeys[0].trace_id, shown_id);
         assert!(!format!("{found:?}").contains("secret"));
+    }
+}
+
+#[test]
+fn hashed_keys_are_found_by_key_or_hash_and_never_show() {
+    let mut sim = by_key(&["placed > enrich > enriched"]);
+    sim.options.keys = Keys::Hashed(KeySecret::new(b"pepper"));
+    sim.bare("placed", "secret-a", 0);
+    sim.bare("placed", "secret-b", 0);
+    sim.bare("enriched", "secret-a", 5);
+    let hash = String::from_utf8(sim.options.keys.keep(b"secret-b").into()).unwrap();
+    assert_eq!(sim.report(Report::StuckTrace, "trace_id key key_encoding"), [format!("{hash} {hash} hash")]);
+    for typed in ["secret-b", &hash] {
+        for wanted in [Wanted::Key(typed.into()), Wanted::Id(typed.into())] {
+            let found = sim.analyse().find(&wanted).unwrap();
+            assert_eq!(found.journeys[0].trace_id, hash);
+            assert!(!format!("{found:?}").contains("secret"));
+        }
     }
 }
 

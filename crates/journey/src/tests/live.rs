@@ -340,3 +340,16 @@ fn a_step_that_records_reach_long_after_their_origin_is_not_idle() {
     assert_eq!(arrived(view.recent(630_000).unwrap()), [1, 1]);
     assert_eq!(view.overview(630_000).map(|overview| (overview.from_ms, overview.seconds)).unwrap(), (900_000, 30.0));
 }
+
+#[test]
+fn a_store_of_hashed_keys_opens_only_with_its_secret() {
+    let dir = tempfile::tempdir().unwrap();
+    let open = |secret: &[u8]| {
+        let options = crate::Options { keys: Keys::Hashed(crate::KeySecret::new(secret)), ..Default::default() };
+        Tracker::open(DataDir::lock(dir.path()).unwrap(), None, options, KEEP_ALL).err().map(|error| error.to_string())
+    };
+    assert_eq!(open(b"pepper"), None);
+    let refusal = open(b"salt").unwrap();
+    assert!(refusal.contains("another secret") && refusal.contains("--rebuild"), "{refusal}");
+    assert_eq!(open(b"pepper"), None);
+}
