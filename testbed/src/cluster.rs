@@ -20,7 +20,6 @@ const START_TIME_MAX: Duration = Duration::from_secs(180);
 const SETTINGS: &str = "\
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=PLAINTEXT
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
 offsets.topic.num.partitions=3
 transaction.state.log.num.partitions=3
 transaction.state.log.min.isr=1
@@ -49,6 +48,17 @@ pub struct ClusterOptions<'a> {
     pub jvm_flags: &'a [&'a str],
     /// Writes a line per request to [`Kafka::broker_log`].
     pub log_requests: bool,
+    /// SCRAM credentials to format with, such as `SCRAM-SHA-256=[name=N,password=P]`.
+    pub scram_users: &'a [String],
+    /// Further listeners of node 1.
+    pub listeners: &'a [ExtraListener],
+}
+
+pub struct ExtraListener {
+    pub name: String,
+    pub protocol: &'static str,
+    pub address: String,
+    pub advertised: String,
 }
 
 /// Running brokers. They and their files go when this is dropped, or when its process dies.
@@ -122,15 +132,25 @@ fn start_node(
     controller: &str,
     options: &ClusterOptions,
 ) -> Result<Process> {
-    let roles = match node {
-        1 => format!("process.roles=broker,controller\nlisteners=PLAINTEXT://{address},CONTROLLER://{controller}"),
-        _ => format!("process.roles=broker\nlisteners=PLAINTEXT://{address}"),
-    };
+    let mut protocols = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT".to_owned();
+    let mut bound = format!("PLAINTEXT://{address}");
+    let mut advertised = bound.clone();
+    if node == 1 {
+        bound += &format!(",CONTROLLER://{controller}");
+        for extra in options.listeners {
+            protocols += &format!(",{}:{}", extra.name, extra.protocol);
+            bound += &format!(",{}://{}", extra.name, extra.address);
+            advertised += &format!(",{}://{}", extra.name, extra.advertised);
+        }
+    }
+    let roles = if node == 1 { "broker,controller" } else { "broker" };
     let properties = [
-        format!("{SETTINGS}{roles}"),
+        format!("{SETTINGS}process.roles={roles}"),
         format!("node.id={node}"),
         format!("controller.quorum.voters=1@{controller}"),
-        format!("advertised.listeners=PLAINTEXT://{address}"),
+        format!("listener.security.protocol.map={protocols}"),
+        format!("listeners={bound}"),
+        format!("advertised.listeners={advertised}"),
         format!("log.dirs={}", kafka.log_dir(node).display()),
         format!("offsets.topic.replication.factor={}", kafka.brokers()),
         format!("transaction.state.log.replication.factor={}", kafka.brokers()),
@@ -139,7 +159,9 @@ fn start_node(
     let file = kafka.dir.join(format!("broker-{node}.properties"));
     std::fs::write(&file, properties.join("\n"))?;
     let features = options.features.iter().flat_map(|feature| ["--feature", feature]);
-    output(java()?.args(["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c"]).arg(&file).args(features))?;
+    let users = options.scram_users.iter().flat_map(|user| ["--add-scram", user]);
+    let storage_tool = ["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c"];
+    output(java()?.args(storage_tool).arg(&file).args(features).args(users))?;
 
     let mut broker = java()?;
     broker.arg("-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info").args(options.jvm_flags);
@@ -150,14 +172,14 @@ fn start_node(
 }
 
 /// All are held at once, so that they differ.
-fn free_addresses(count: usize) -> Result<Vec<String>> {
+pub(crate) fn free_addresses(count: usize) -> Result<Vec<String>> {
     let listeners = (0..count).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
     listeners.iter().map(|listener| Ok(listener.local_addr()?.to_string())).collect()
 }
 
 /// Removes `dir` once its input closes, for when this process dies without unwinding.
 /// The pause lets the brokers go first.
-fn janitor(dir: &Path) -> Result<std::process::Child> {
+pub(crate) fn janitor(dir: &Path) -> Result<std::process::Child> {
     use std::os::unix::process::CommandExt;
     use std::process::Stdio;
     Command::new("sh")

@@ -23,6 +23,8 @@ mod python;
 pub mod raw;
 #[cfg(feature = "clients")]
 mod scope;
+#[cfg(feature = "clients")]
+pub mod secured;
 mod serve;
 #[cfg(feature = "clients")]
 mod service;
@@ -30,7 +32,7 @@ mod wait;
 
 #[cfg(feature = "clients")]
 pub use clients::{PATIENCE, send};
-pub use cluster::{Cluster, ClusterOptions};
+pub use cluster::{Cluster, ClusterOptions, ExtraListener};
 pub use embedded::Embedded;
 pub use http::{Http, Response};
 pub use java::{KAFKA_VERSION, java, kafka_jars, target_dir, workspace_dir};
@@ -42,6 +44,8 @@ pub use python::python;
 pub use rustix::process::Signal;
 #[cfg(feature = "clients")]
 pub use scope::Scope;
+#[cfg(feature = "clients")]
+pub use secured::Secured;
 pub use serve::Serve;
 #[cfg(feature = "clients")]
 pub use service::{PIPELINE, Record, Service};

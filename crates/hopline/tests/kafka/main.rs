@@ -9,4 +9,5 @@ mod demo;
 mod library;
 mod program;
 mod reader;
+mod security;
 mod serve;
