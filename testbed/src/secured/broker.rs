@@ -33,7 +33,7 @@ pub enum Listener {
 }
 
 impl Listener {
-    const ALL: [Listener; 8] = {
+    pub const ALL: [Listener; 8] = {
         use Listener::*;
         [Tls, MutualTls, SaslSsl, SaslPlaintext, ScramOnly, Expired, Misnamed, Astray]
     };
