@@ -4,10 +4,13 @@
 //! every record the [`Outcome`] that it had at the plan's end. It only looks: it joins no group
 //! and creates no topic.
 
+pub mod access;
 mod brokers;
+mod clients;
 mod error;
 mod facts;
 mod files;
+mod login;
 mod problem;
 mod scan;
 mod settings;
@@ -16,11 +19,14 @@ mod source;
 mod tests;
 
 pub use brokers::{Brokers, Fault};
+pub use clients::{Clients, Native};
 pub use error::Error;
 pub use facts::{Group, GroupKind, Groups, OpenTransaction, Plan, Span, Topic};
 pub use files::Files;
 pub use hopline_segment::Outcome;
 pub use problem::Problem;
 pub use scan::{Progress, Scan, ScanOptions, Visitor};
-pub use settings::{Address, Origin, Settings};
+pub use settings::{
+    Address, Algorithms, Login, Origin, Purpose, ScramHash, Security, Settings, Shown, Tls, TokenSource,
+};
 pub use source::Source;

@@ -1,9 +1,9 @@
 //! Every rdkafka client of the demo is made here. They log through the `log` crate, which hopline does not print.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use hopline_cluster::Settings;
-use rdkafka::ClientConfig;
+use hopline_cluster::{Native, Settings};
 use rdkafka::admin::AdminClient;
 use rdkafka::client::DefaultClientContext;
 use rdkafka::config::FromClientConfig;
@@ -14,34 +14,39 @@ use rdkafka::producer::FutureProducer;
 /// The timeout of one call to the cluster.
 pub const PATIENCE: Duration = Duration::from_secs(20);
 
-pub type Admin = AdminClient<DefaultClientContext>;
+pub type Admin = Arc<AdminClient<DefaultClientContext>>;
 
-pub struct Clients(Settings);
+pub struct Clients(hopline_cluster::Clients);
 
 impl Clients {
-    pub fn new(settings: &Settings) -> Clients {
-        Clients(settings.clone())
+    pub fn new(settings: &Settings) -> KafkaResult<Clients> {
+        hopline_cluster::Clients::new(settings).map(Clients)
     }
 
     pub fn admin(&self) -> KafkaResult<Admin> {
         self.create("admin", &[])
     }
 
-    pub fn producer(&self, service: &str) -> KafkaResult<FutureProducer> {
+    pub fn producer(&self, service: &str) -> KafkaResult<Arc<FutureProducer>> {
         self.create(service, &[("enable.idempotence", "true"), ("linger.ms", "0")])
     }
 
-    pub fn marker_producer(&self) -> KafkaResult<FutureProducer> {
+    pub fn marker_producer(&self) -> KafkaResult<Arc<FutureProducer>> {
         self.create("markers", &[("enable.idempotence", "true"), ("linger.ms", "200")])
     }
 
-    pub fn transactional_producer(&self, service: &str, id: &str, timeout: Duration) -> KafkaResult<FutureProducer> {
+    pub fn transactional_producer(
+        &self,
+        service: &str,
+        id: &str,
+        timeout: Duration,
+    ) -> KafkaResult<Arc<FutureProducer>> {
         let timeout_ms = timeout.as_millis().to_string();
         self.create(service, &[("transactional.id", id), ("transaction.timeout.ms", &timeout_ms), ("linger.ms", "0")])
     }
 
     /// It commits only the offsets that its service stores.
-    pub fn consumer(&self, service: &str, group: &str) -> KafkaResult<BaseConsumer> {
+    pub fn consumer(&self, service: &str, group: &str) -> KafkaResult<Arc<BaseConsumer>> {
         let settings = [
             ("group.id", group),
             ("auto.offset.reset", "earliest"),
@@ -53,19 +58,17 @@ impl Clients {
         self.create(service, &settings)
     }
 
-    fn create<T: FromClientConfig>(&self, service: &str, settings: &[(&str, &str)]) -> KafkaResult<T> {
-        let mut config: ClientConfig = self.0.client_config();
-        config
-            .set("client.id", format!("hopline-demo-{service}"))
+    fn create<T: FromClientConfig + Native>(&self, service: &str, settings: &[(&str, &str)]) -> KafkaResult<Arc<T>> {
+        let id = format!("hopline-demo-{service}");
+        let common = [
+            ("client.id", id.as_str()),
             // Or a client that outlives the clean-up would bring a topic back.
-            .set("allow.auto.create.topics", "false")
+            ("allow.auto.create.topics", "false"),
             // A broker may not know a new topic yet, and its answer would hold for minutes.
-            .set("topic.metadata.refresh.interval.ms", "5000")
-            .set("enable.metrics.push", "false")
-            .set("retry.backoff.ms", "20");
-        for (key, value) in settings {
-            config.set(*key, *value);
-        }
-        config.create()
+            ("topic.metadata.refresh.interval.ms", "5000"),
+            ("enable.metrics.push", "false"),
+            ("retry.backoff.ms", "20"),
+        ];
+        self.0.create(&[&common, settings].concat())
     }
 }

@@ -8,6 +8,7 @@ mod faults;
 mod names;
 mod order;
 mod panel;
+mod rights;
 mod services;
 mod topics;
 
@@ -23,6 +24,7 @@ use clients::Clients;
 use faults::Faults;
 pub use names::Names;
 pub use order::first_stuck_key;
+pub use rights::rights;
 use services::Services;
 use topics::Topics;
 
@@ -51,7 +53,7 @@ pub struct Demo {
 impl Demo {
     /// Changes nothing on the cluster yet. It needs a multi-thread runtime.
     pub fn new(settings: &Settings, names: Names, transaction_timeout: Duration) -> Result<Demo, Error> {
-        let (clients, faults) = (Clients::new(settings), Arc::new(Faults::new(transaction_timeout)));
+        let (clients, faults) = (Clients::new(settings)?, Arc::new(Faults::new(transaction_timeout)));
         Ok(Demo {
             topics: Topics::new(clients.admin()?, names.clone()),
             services: Services::new(clients, names.clone(), faults.clone())?,

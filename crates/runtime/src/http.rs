@@ -6,8 +6,11 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use openssl::x509::X509;
+use ureq::config::ConfigBuilder;
 use ureq::http::{Uri, header};
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::typestate::AgentScope;
 use ureq::{Agent, Proxy};
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
@@ -80,7 +83,8 @@ pub struct Error {
 /// Trusts the system's certificates, and follows no redirect. The proxy variables apply, but never to loopback.
 pub fn get(server: &Origin, path_and_query: &str, bearer: Option<&str>) -> Result<Answer, Error> {
     let failed = |cause| Error { server: server.clone(), cause };
-    let mut request = agent(server).get(format!("{server}{path_and_query}"));
+    let agent = config(server, RootCerts::PlatformVerifier).build().new_agent();
+    let mut request = agent.get(format!("{server}{path_and_query}"));
     if let Some(token) = bearer {
         request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
     }
@@ -89,13 +93,56 @@ pub fn get(server: &Origin, path_and_query: &str, bearer: Option<&str>) -> Resul
     Ok(Answer { status: response.status().as_u16(), body })
 }
 
+/// A form to send, under the rules of [`get`].
+pub struct Post<'a> {
+    pub url: &'a str,
+    pub authorization: &'a str,
+    pub form: &'a [(&'a str, &'a str)],
+    /// None trusts the system's.
+    pub roots: Option<&'a [X509]>,
+    pub time_max: Duration,
+    pub bytes_max: u64,
+}
+
+impl Post<'_> {
+    /// The error is the cause alone, without the URL.
+    pub fn send(&self) -> Result<Answer, String> {
+        let (server, _) = split(self.url).ok_or("it is no http or https URL")?;
+        let roots = self.roots.map_or(RootCerts::PlatformVerifier, |roots| {
+            roots.iter().filter_map(|root| Some(Certificate::from_der(&root.to_der().ok()?).to_owned())).into()
+        });
+        let agent = config(&server, roots).timeout_global(Some(self.time_max)).build().new_agent();
+        let failed = |error| match error {
+            ureq::Error::Timeout(_) => format!("no answer within {}", humantime::format_duration(self.time_max)),
+            ureq::Error::Io(error) => error.to_string(),
+            error => error.to_string(),
+        };
+        let request = agent.post(self.url).header(header::AUTHORIZATION, self.authorization);
+        let request = request.header(header::ACCEPT, "application/json");
+        let mut response = request.send_form(self.form.iter().copied()).map_err(failed)?;
+        let body = response.body_mut().with_config().limit(self.bytes_max).read_to_vec().map_err(failed)?;
+        Ok(Answer { status: response.status().as_u16(), body })
+    }
+}
+
+/// `url` with no user, password or query.
+pub fn without_secrets(url: &str) -> String {
+    split(url).map_or_else(|| "the URL given".to_owned(), |(server, path)| format!("{server}{path}"))
+}
+
+fn split(url: &str) -> Option<(Origin, String)> {
+    let uri: Uri = url.parse().ok()?;
+    let host_and_port = uri.authority()?.as_str().rsplit('@').next()?;
+    Some((format!("{}://{host_and_port}", uri.scheme_str()?).parse().ok()?, uri.path().to_owned()))
+}
+
 #[expect(
     deprecated,
     reason = "ring has no post-quantum key exchange, but the provider that has takes minutes to build"
 )]
-fn agent(server: &Origin) -> Agent {
+fn config(server: &Origin, roots: RootCerts) -> ConfigBuilder<AgentScope> {
     let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
+        .root_certs(roots)
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
     Agent::config_builder()
         .tls_config(tls.build())
@@ -106,8 +153,6 @@ fn agent(server: &Origin) -> Agent {
         .timeout_resolve(Some(CONNECT_TIME_MAX))
         .timeout_connect(Some(CONNECT_TIME_MAX))
         .timeout_per_read(Some(SILENCE_MAX))
-        .build()
-        .new_agent()
 }
 
 #[cfg(test)]
@@ -124,6 +169,12 @@ mod tests {
         ] {
             assert_eq!(text.parse::<Origin>().unwrap().to_string(), expected);
         }
+    }
+
+    #[test]
+    fn a_url_is_shown_without_what_may_be_secret() {
+        assert_eq!(without_secrets("https://me:pw@id.example:8443/Token?key=k"), "https://id.example:8443/Token");
+        assert_eq!(without_secrets("https://me:p w@id.example"), "the URL given");
     }
 
     #[test]

@@ -1,21 +1,24 @@
 //! One connection to one broker. It carries frames of any API and version, several at a time.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
+use futures_util::FutureExt;
 use hopline_wire::{decode_response, encode_request, frame_size, split_response};
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::Request;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 
-use super::Fault;
 use super::dial::Versions;
+use super::{Fault, sasl};
 use crate::Address;
+use crate::login::{Credentials, Session, Ticket};
 
 pub const CLIENT_ID: &str = "hopline-reader";
 pub const IN_FLIGHT_MAX: usize = 64;
@@ -28,11 +31,20 @@ pub trait Call: Request {
 }
 
 pub struct Connection {
+    peer: Arc<Peer>,
+    next_id: AtomicI32,
+    outbox: mpsc::Sender<Order>,
+    task: AbortHandle,
+}
+
+struct Peer {
     address: Address,
     versions: Versions,
-    next_id: AtomicI32,
-    outbox: mpsc::Sender<(Bytes, Awaited)>,
-    task: AbortHandle,
+}
+
+enum Order {
+    Send(Bytes, Awaited),
+    LogIn(Arc<Credentials>, Ticket, oneshot::Sender<Result<Session, Fault>>),
 }
 
 struct Awaited {
@@ -41,22 +53,32 @@ struct Awaited {
 }
 
 impl Connection {
-    /// Takes over a stream that is ready for requests, whatever it took to make it so.
+    /// Takes over a stream whose versions are known.
     pub fn start<S>(stream: S, address: Address, versions: Versions) -> Self
     where
         S: AsyncRead + AsyncWrite + Send + 'static,
     {
-        let (outbox, frames) = mpsc::channel(1);
-        let peer = address.clone();
+        let (outbox, orders) = mpsc::channel(1);
+        let peer = Arc::new(Peer { address, versions });
+        let (reader, stream) = tokio::io::split(stream);
+        let (sent, awaited) = mpsc::channel(IN_FLIGHT_MAX);
+        let (writer, address) = (Writer { stream, sent, peer: peer.clone() }, peer.address.clone());
         let task = tokio::spawn(async move {
-            let (reader, writer) = tokio::io::split(stream);
-            let (sent, awaited) = mpsc::channel(IN_FLIGHT_MAX);
+            let writing = writer.run(orders);
+            tokio::pin!(writing);
             tokio::select! {
-                () = write_frames(writer, frames, sent) => {}
-                () = read_answers(reader, awaited, &peer) => {}
+                () = &mut writing => {}
+                // One last turn, in which a login that waited for the failed answer can say what it means.
+                () = read_answers(reader, awaited, &address) => drop(writing.now_or_never()),
             }
         });
-        Self { address, versions, next_id: AtomicI32::new(1), outbox, task: task.abort_handle() }
+        Self { peer, next_id: AtomicI32::new(1), outbox, task: task.abort_handle() }
+    }
+
+    /// From now on, the connection also logs in again whenever its session is near its end.
+    pub async fn log_in(&self, credentials: Arc<Credentials>, ticket: Ticket) -> Result<Session, Fault> {
+        let (reply, answer) = oneshot::channel();
+        self.order(Order::LogIn(credentials, ticket, reply), answer).await
     }
 
     pub fn is_closed(&self) -> bool {
@@ -65,11 +87,39 @@ impl Connection {
 
     /// A controller's listener speaks the protocol too, but serves no topics.
     pub fn is_controller(&self) -> bool {
-        !self.versions.contains_key(&(ApiKey::Metadata as i16))
+        !self.peer.versions.contains_key(&(ApiKey::Metadata as i16))
     }
 
     /// The newest version of `R` that both sides speak.
     pub fn version<R: Call>(&self) -> Result<i16, Fault> {
+        self.peer.version::<R>()
+    }
+
+    /// Sends `request` in the version that [`Self::version`] gives.
+    ///
+    /// Dropping this future does no harm: the answer is still read, and thrown away.
+    pub async fn call<R: Call>(&self, request: &R) -> Result<R::Response, Fault> {
+        let correlation_id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let frame = self.peer.encode(request, correlation_id)?;
+        let (reply, answer) = oneshot::channel();
+        let answer = self.order(Order::Send(frame, Awaited { correlation_id, reply }), answer).await?;
+        self.peer.decode::<R>(answer)
+    }
+
+    async fn order<T>(&self, order: Order, answer: oneshot::Receiver<Result<T, Fault>>) -> Result<T, Fault> {
+        self.outbox.send(order).await.map_err(|_| self.peer.hung_up())?;
+        answer.await.map_err(|_| self.peer.hung_up())?
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Peer {
+    fn version<R: Call>(&self) -> Result<i16, Fault> {
         let common = self.versions.get(&R::KEY).and_then(|offered| {
             let newest = *offered.end().min(R::SPOKEN.end());
             (offered.contains(&newest) && R::SPOKEN.contains(&newest)).then_some(newest)
@@ -80,44 +130,78 @@ impl Connection {
         })
     }
 
-    /// Sends `request` in the version that [`Self::version`] gives.
-    pub async fn call<R: Call>(&self, request: &R) -> Result<R::Response, Fault> {
-        let wire = |error| Fault::Wire(self.address.clone(), error);
+    fn encode<R: Call>(&self, request: &R, correlation_id: i32) -> Result<Bytes, Fault> {
+        let frame = encode_request(request, self.version::<R>()?, correlation_id, CLIENT_ID);
+        frame.map_err(|error| Fault::Wire(self.address.clone(), error))
+    }
+
+    fn decode<R: Call>(&self, answer: Bytes) -> Result<R::Response, Fault> {
         let version = self.version::<R>()?;
-        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        let frame = encode_request(request, version, id, CLIENT_ID).map_err(wire)?;
-        let answer = self.exchange(frame, id).await?;
-        let (_, body) = split_response::<R>(answer, version).map_err(wire)?;
-        decode_response::<R>(body, version).map_err(wire)
+        let response = split_response::<R>(answer, version).and_then(|(_, body)| decode_response::<R>(body, version));
+        response.map_err(|error| Fault::Wire(self.address.clone(), error))
     }
 
-    /// Dropping this future does no harm: the answer is still read, and thrown away.
-    async fn exchange(&self, frame: Bytes, correlation_id: i32) -> Result<Bytes, Fault> {
-        let closed = || Fault::HungUp(self.address.clone());
-        let (reply, answer) = oneshot::channel();
-        let awaited = Awaited { correlation_id, reply };
-        let queued = self.outbox.send((frame, awaited)).await;
-        queued.map_err(|_| closed())?;
-        answer.await.map_err(|_| closed())?
+    fn hung_up(&self) -> Fault {
+        Fault::HungUp(self.address.clone())
     }
 }
 
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
-async fn write_frames(
-    mut writer: impl AsyncWrite + Unpin,
-    mut frames: mpsc::Receiver<(Bytes, Awaited)>,
+/// The sending half. While it carries a login, other requests wait; those in flight are answered as usual.
+pub struct Writer<W> {
+    stream: W,
     sent: mpsc::Sender<Awaited>,
-) {
-    while let Some((frame, awaited)) = frames.recv().await {
-        if sent.send(awaited).await.is_err() || writer.write_all(&frame).await.is_err() || writer.flush().await.is_err()
-        {
-            return;
+    peer: Arc<Peer>,
+}
+
+impl<W: AsyncWrite + Unpin> Writer<W> {
+    async fn run(mut self, mut orders: mpsc::Receiver<Order>) {
+        let mut login: Option<(Arc<Credentials>, Session)> = None;
+        while let Some(order) = orders.recv().await {
+            match order {
+                Order::LogIn(credentials, ticket, reply) => {
+                    let result = sasl::log_in(&mut self, &credentials, &ticket).await;
+                    login = result.as_ref().ok().map(|session| (credentials, *session));
+                    if reply.send(result).is_err() || login.is_none() {
+                        return;
+                    }
+                }
+                Order::Send(frame, awaited) => {
+                    if let Some((credentials, session)) = &mut login
+                        && let Err(fault) = self.renew(credentials, session).await
+                    {
+                        return drop(awaited.reply.send(Err(fault)));
+                    }
+                    if self.write(&frame, awaited).await.is_err() {
+                        return;
+                    }
+                }
+            }
         }
+    }
+
+    async fn renew(&mut self, credentials: &Credentials, session: &mut Session) -> Result<(), Fault> {
+        if let Some(at) = session.renewal(Instant::now()) {
+            sleep_until(at).await;
+            *session = sasl::log_in(self, credentials, &credentials.ticket().await?).await?;
+        }
+        Ok(())
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.peer.address
+    }
+
+    pub async fn call<R: Call>(&mut self, request: &R) -> Result<R::Response, Fault> {
+        let (frame, (reply, answer)) = (self.peer.encode(request, 0)?, oneshot::channel());
+        self.write(&frame, Awaited { correlation_id: 0, reply }).await?;
+        let answer = answer.await.map_err(|_| self.peer.hung_up())??;
+        self.peer.decode::<R>(answer)
+    }
+
+    async fn write(&mut self, frame: &[u8], awaited: Awaited) -> Result<(), Fault> {
+        self.sent.send(awaited).await.map_err(|_| self.peer.hung_up())?;
+        self.stream.write_all(frame).await.map_err(|_| self.peer.hung_up())?;
+        self.stream.flush().await.map_err(|_| self.peer.hung_up())
     }
 }
 

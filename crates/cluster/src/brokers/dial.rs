@@ -1,43 +1,111 @@
-//! Opens a stream to a broker and learns its versions, telling the ways of a wrong address apart.
-//!
-//! This is the only place that knows the stream is plain TCP, and that there is no login.
+//! Opens a connection to a broker step by step, telling the ways of a wrong address or setting apart.
 
 use std::collections::HashMap;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::select_ok;
 use hopline_wire::{decode_response, encode_request, split_response};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiVersionsRequest;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use super::Fault;
 use super::connection::{CLIENT_ID, Connection};
-use crate::Address;
+use crate::login::{Credentials, Secured, Session, Tls};
+use crate::{Address, Settings};
 
+const DIAL_TIME_MAX: Duration = Duration::from_secs(4);
 /// Far above any list of versions, and below what text such as `HTTP` reads as.
 const VERSIONS_BYTES_MAX: u32 = 1 << 20;
 
 /// The versions that a broker offers, by API key.
 pub type Versions = HashMap<i16, RangeInclusive<i16>>;
 
-pub async fn dial(address: &Address, deadline: Instant) -> Result<Connection, Fault> {
-    let targets = timeout_at(deadline, resolve(address)).await.ok().flatten();
-    let targets = targets.ok_or_else(|| Fault::Unresolved(address.clone()))?;
-    let attempts = targets.into_iter().map(|to| Box::pin(TcpStream::connect(to)));
-    let (mut stream, _) = timeout_at(deadline, select_ok(attempts))
-        .await
-        .map_err(|_| Fault::Unreachable(address.clone()))?
-        .map_err(|error| Fault::io(address, &error))?;
-    stream.set_nodelay(true).map_err(|error| Fault::io(address, &error))?;
-    let versions =
-        timeout_at(deadline, negotiate(&mut stream, address)).await.map_err(|_| Fault::Silent(address.clone()))??;
-    Ok(Connection::start(stream, address.clone(), versions))
+/// The TLS and the login of every connection to one cluster.
+pub struct Dialer {
+    pub tls: Option<Tls>,
+    pub credentials: Option<Arc<Credentials>>,
+}
+
+/// What one dial found out, as far as it got.
+pub struct Steps {
+    /// Waiting for a token, which has a limit of its own, moves it.
+    pub deadline: Instant,
+    pub resolved: Vec<SocketAddr>,
+    pub peer: Option<SocketAddr>,
+    pub secured: Option<Secured>,
+    /// The peer has answered as Kafka does.
+    pub is_kafka: bool,
+    pub session: Option<Session>,
+}
+
+impl Steps {
+    pub fn new() -> Self {
+        let deadline = Instant::now() + DIAL_TIME_MAX;
+        Self { deadline, resolved: Vec::new(), peer: None, secured: None, is_kafka: false, session: None }
+    }
+}
+
+impl Dialer {
+    pub fn new(settings: &Settings) -> Result<Self, Fault> {
+        Ok(Self { tls: Tls::new(settings)?, credentials: Credentials::new(settings).map(Arc::new) })
+    }
+
+    pub async fn dial(&self, address: &Address, steps: &mut Steps) -> Result<Connection, Fault> {
+        let resolved = timeout_at(steps.deadline, resolve(address)).await.ok().flatten();
+        steps.resolved = resolved.ok_or_else(|| Fault::Unresolved(address.clone()))?;
+        let connected = timeout_at(steps.deadline, connect(&steps.resolved, address)).await;
+        let stream = connected.map_err(|_| Fault::Unreachable(address.clone()))??;
+        steps.peer = stream.peer_addr().ok();
+
+        let silent = |_| Fault::Silent(address.clone());
+        let connection = timeout_at(steps.deadline, self.greet(stream, address, steps)).await.map_err(silent)??;
+        steps.is_kafka = true;
+        if let Some(credentials) = &self.credentials {
+            let asked = Instant::now();
+            let ticket = credentials.ticket().await?;
+            steps.deadline += asked.elapsed();
+            let login = connection.log_in(credentials.clone(), ticket);
+            steps.session = Some(timeout_at(steps.deadline, login).await.map_err(silent)??);
+        }
+        Ok(connection)
+    }
+
+    async fn greet(&self, mut stream: TcpStream, address: &Address, steps: &mut Steps) -> Result<Connection, Fault> {
+        let Some(tls) = &self.tls else {
+            let versions = negotiate(&mut stream, address).await?;
+            return Ok(Connection::start(stream, address.clone(), versions));
+        };
+        let mut stream = match tls.handshake(stream, address).await {
+            Err(Fault::TlsCutOff(_)) if is_plain_kafka(&steps.resolved, address).await => {
+                return Err(Fault::TlsUnwanted(address.clone()));
+            }
+            result => result?,
+        };
+        steps.secured = Some(Secured::of(stream.ssl()));
+        let versions = negotiate(&mut stream, address).await.map_err(|fault| tls.after_handshake(address, fault))?;
+        Ok(Connection::start(stream, address.clone(), versions))
+    }
+}
+
+async fn connect(targets: &[SocketAddr], address: &Address) -> Result<TcpStream, Fault> {
+    let io = |error| Fault::io(address, &error);
+    let (stream, _) = select_ok(targets.iter().map(|to| Box::pin(TcpStream::connect(to)))).await.map_err(io)?;
+    stream.set_nodelay(true).map_err(io)?;
+    Ok(stream)
+}
+
+/// Only to word an error: it sends no credentials, and the connection is not used.
+async fn is_plain_kafka(targets: &[SocketAddr], address: &Address) -> bool {
+    let Ok(mut stream) = connect(targets, address).await else { return false };
+    negotiate(&mut stream, address).await.is_ok()
 }
 
 /// At least one address. A look-up cannot be cancelled, so it gets a thread that nothing waits
@@ -50,7 +118,7 @@ async fn resolve(address: &Address) -> Option<Vec<SocketAddr>> {
     answer.await.ok()?.ok().filter(|found| !found.is_empty())
 }
 
-async fn negotiate(stream: &mut TcpStream, address: &Address) -> Result<Versions, Fault> {
+async fn negotiate(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), address: &Address) -> Result<Versions, Fault> {
     let mut version = 3;
     let mut body = ask_versions(stream, address, version).await?;
     if body.starts_with(&ResponseError::UnsupportedVersion.code().to_be_bytes()) {
@@ -63,7 +131,11 @@ async fn negotiate(stream: &mut TcpStream, address: &Address) -> Result<Versions
     Ok(offered.map(|api| (api.api_key, api.min_version..=api.max_version)).collect())
 }
 
-async fn ask_versions(stream: &mut TcpStream, address: &Address, version: i16) -> Result<Bytes, Fault> {
+async fn ask_versions(
+    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    address: &Address,
+    version: i16,
+) -> Result<Bytes, Fault> {
     let io = |error| Fault::io(address, &error);
     let request = ApiVersionsRequest::default()
         .with_client_software_name("hopline".into())

@@ -28,8 +28,26 @@ pub enum Fault {
     Unreachable(Address),
     #[error("{0} accepted the connection but does not answer; check that it is a Kafka listener")]
     Silent(Address),
-    #[error("{0} answered with TLS, and hopline speaks only plaintext; use a plaintext listener")]
+    #[error("{0} answered with TLS; set security.protocol=SSL, or SASL_SSL if it needs a login")]
     TlsExpected(Address),
+    #[error(
+        "{0} is Kafka, but does not speak TLS; give the port of a TLS listener, \
+         or set security.protocol=PLAINTEXT (SASL_PLAINTEXT with a login)"
+    )]
+    TlsUnwanted(Address),
+    /// One side will not take the other's certificate, or its kind of TLS. This and the next four are worded
+    /// where the user's names for the settings are known.
+    #[error("{0}")]
+    Tls(String),
+    /// It may be a refusal, or a broker that is stopping.
+    #[error("{0}")]
+    TlsCutOff(String),
+    #[error("{0}")]
+    Login(String),
+    #[error("{0}")]
+    LoginCutOff(String),
+    #[error("{0}")]
+    Token(String),
     #[error("{0} answered, but not as Kafka does; check the port")]
     NotKafka(Address),
     #[error(
@@ -39,9 +57,14 @@ pub enum Fault {
     HungUp(Address),
     #[error(
         "{0} is Kafka, but hung up on the first request, as a listener that needs a SASL login \
-         does; use a PLAINTEXT listener"
+         does; set security.protocol={1}, with sasl.mechanism and your credentials"
     )]
-    LoginExpected(Address),
+    LoginExpected(Address, &'static str),
+    #[error(
+        "{0} takes no SASL login; give the port of a SASL listener, \
+         or set security.protocol=SSL (PLAINTEXT without TLS)"
+    )]
+    LoginUnwanted(Address),
     #[error("{0} is a Kafka controller; give the address of a broker's listener")]
     Controller(Address),
     #[error("{0} knows of no broker yet; try again once the cluster has started")]
@@ -82,6 +105,11 @@ impl Fault {
         }
     }
 
+    /// Whether asking again at once would only get the same answer.
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self, Self::Tls(_) | Self::TlsUnwanted(_) | Self::Login(_) | Self::LoginUnwanted(_))
+    }
+
     /// How long after it first appeared this may still clear by itself.
     fn patience(&self) -> Duration {
         use ResponseError::{LeaderNotAvailable, UnknownTopicOrPartition};
@@ -90,6 +118,7 @@ impl Fault {
             Self::NoCoordinator => PROPAGATION_TIME,
             Self::Kafka(error) if !error.is_retriable() => Duration::ZERO,
             Self::Unsupported(..) | Self::Wire(..) | Self::Down(..) | Self::OtherCluster => Duration::ZERO,
+            _ if self.is_refusal() => Duration::ZERO,
             _ => FAILOVER_TIME,
         }
     }

@@ -8,15 +8,16 @@ use tokio::time::Instant;
 
 use super::Fault;
 use super::connection::Connection;
-use super::dial::dial;
+use super::dial::{Dialer, Steps};
 use super::fault::FAILOVER_TIME;
 use crate::Address;
 
-pub const DIAL_TIME_MAX: Duration = Duration::from_secs(4);
 /// For a broker that never answered: more likely a wrong advertised address than a restart.
 const FIRST_CONTACT_TIME: Duration = Duration::from_secs(4);
 /// How long a broker that was given up on is left alone.
 const REST_TIME: Duration = Duration::from_secs(60);
+/// How long a broker that refused our login or certificate is left alone. Many failures can lock an account.
+const REFUSAL_REST_TIME: Duration = Duration::from_secs(5);
 
 pub struct Link {
     pub address: Address,
@@ -30,6 +31,8 @@ struct State {
     connection: Option<Arc<Connection>>,
     /// Why dialling fails, and when to give up on it.
     outage: Option<(Fault, Instant)>,
+    /// Why the broker turned us away, and when to ask again.
+    refusal: Option<(Fault, Instant)>,
 }
 
 impl Link {
@@ -37,12 +40,15 @@ impl Link {
         Self { address, node, state: Mutex::default() }
     }
 
-    pub async fn connection(&self) -> Result<Arc<Connection>, Fault> {
+    pub async fn connection(&self, dialer: &Dialer) -> Result<Arc<Connection>, Fault> {
         let mut state = self.state.lock().await;
         if let Some(open) = state.connection.as_ref().filter(|c| !c.is_closed()) {
             return Ok(open.clone());
         }
         let now = Instant::now();
+        if let Some((fault, _)) = state.refusal.as_ref().filter(|(_, until)| now < *until) {
+            return Err(fault.clone());
+        }
         let give_up_at = match &state.outage {
             Some((_, at)) if now < *at => *at,
             Some((fault, at)) if now < *at + REST_TIME => {
@@ -51,9 +57,12 @@ impl Link {
             _ if state.connection.is_some() => now + FAILOVER_TIME,
             _ => now + FIRST_CONTACT_TIME,
         };
-        let dialled = dial(&self.address, now + DIAL_TIME_MAX).await.map(Arc::new);
+        let dialled = dialer.dial(&self.address, &mut Steps::new()).await.map(Arc::new);
         match &dialled {
             Ok(connection) => (state.connection, state.outage) = (Some(connection.clone()), None),
+            Err(fault) if fault.is_refusal() => {
+                (state.refusal, state.outage) = (Some((fault.clone(), Instant::now() + REFUSAL_REST_TIME)), None);
+            }
             Err(fault) => state.outage = Some((fault.clone(), give_up_at)),
         }
         dialled

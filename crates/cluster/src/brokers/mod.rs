@@ -1,5 +1,6 @@
 //! A raw client of a cluster. Its requests grow with the number of brokers, not of topics or groups.
 
+mod access;
 mod connection;
 mod dial;
 mod fault;
@@ -10,6 +11,7 @@ mod link;
 mod metadata;
 mod plan;
 mod pump;
+mod sasl;
 mod scan;
 mod transactions;
 
@@ -20,17 +22,18 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
 pub use fault::Fault;
 
 use crate::{Address, Error, Settings};
 use connection::{Call, Connection};
-use link::DIAL_TIME_MAX;
+use dial::{Dialer, Steps};
 use metadata::View;
 
 /// The brokers of one cluster, and what is known of who leads what.
 pub struct Brokers {
+    dialer: Arc<Dialer>,
     view: Mutex<View>,
     /// The node to ask first for metadata. Staying with one keeps the view from going back in time.
     informant: AtomicI32,
@@ -38,22 +41,27 @@ pub struct Brokers {
 }
 
 impl Brokers {
-    /// Takes at most twice [`DIAL_TIME_MAX`]: once for any address given, once for any advertised.
+    /// Takes at most the time of two dials: one for any address given, one for any advertised.
     pub(crate) async fn connect(settings: &Settings) -> Result<Self, Error> {
-        let attempts = settings.bootstrap().iter().map(bootstrap);
+        let dialer = Arc::new(Dialer::new(settings).map_err(|fault| Error::Bootstrap(vec![fault]))?);
+        let attempts = settings.bootstrap().iter().map(|address| {
+            let dialer = &dialer;
+            async move { Ok((address, bootstrap(dialer, address, &mut Steps::new()).await?)) }
+        });
         let (address, metadata) = first_success(attempts).await.map_err(Error::Bootstrap)?;
         let mut view = View::default();
         view.update(&metadata);
 
         // Dialling goes on for the slower ones, so that an outage is timed from here.
         let attempts = view.links().into_iter().map(|(node, link)| {
-            let dialling = tokio::spawn(async move { link.connection().await.map(|_| node) });
+            let dialer = dialer.clone();
+            let dialling = tokio::spawn(async move { link.connection(&dialer).await.map(|_| node) });
             async { dialling.await.unwrap_or(Err(Fault::Unanswered)) }
         });
         let reached = first_success(attempts).await;
         let informant = reached.map_err(|faults| Error::Advertised { bootstrap: address.to_string(), faults })?;
         let cluster_id = metadata.cluster_id.as_ref().map(ToString::to_string);
-        Ok(Self { view: Mutex::new(view), informant: informant.into(), cluster_id })
+        Ok(Self { dialer, view: Mutex::new(view), informant: informant.into(), cluster_id })
     }
 
     pub fn cluster_id(&self) -> Option<&str> {
@@ -67,7 +75,7 @@ impl Brokers {
     async fn connection(&self, node: i32) -> Result<Arc<Connection>, Fault> {
         let link = self.view().link(node);
         let link = link.ok_or(Fault::Kafka(ResponseError::LeaderNotAvailable))?;
-        link.connection().await
+        link.connection(&self.dialer).await
     }
 
     async fn call<R: Call>(&self, node: i32, request: &R) -> Result<R::Response, Fault> {
@@ -75,19 +83,21 @@ impl Brokers {
     }
 }
 
-async fn bootstrap(address: &Address) -> Result<(&Address, MetadataResponse), Fault> {
-    let deadline = Instant::now() + DIAL_TIME_MAX;
-    let connection = dial::dial(address, deadline).await?;
+async fn bootstrap(dialer: &Dialer, address: &Address, steps: &mut Steps) -> Result<MetadataResponse, Fault> {
+    let connection = dialer.dial(address, steps).await?;
     if connection.is_controller() {
         return Err(Fault::Controller(address.clone()));
     }
     let request: MetadataRequest = metadata::request(Some(&[]));
-    match timeout_at(deadline, connection.call(&request)).await {
+    match timeout_at(steps.deadline, connection.call(&request)).await {
         Err(_) => Err(Fault::Silent(address.clone())),
-        Ok(Err(Fault::HungUp(_))) => Err(Fault::LoginExpected(address.clone())),
+        Ok(Err(Fault::HungUp(_))) if dialer.credentials.is_none() => {
+            let protocol = if dialer.tls.is_some() { "SASL_SSL" } else { "SASL_PLAINTEXT" };
+            Err(Fault::LoginExpected(address.clone(), protocol))
+        }
         Ok(Err(fault)) => Err(fault),
         Ok(Ok(answer)) if answer.brokers.is_empty() => Err(Fault::Starting(address.clone())),
-        Ok(Ok(answer)) => Ok((address, answer)),
+        Ok(Ok(answer)) => Ok(answer),
     }
 }
 
@@ -100,6 +110,8 @@ async fn first_success<T>(
     while let Some(result) = attempts.next().await {
         match result {
             Ok(value) => return Ok(value),
+            // They all wait for the same token.
+            Err(Fault::Token(_)) if matches!(faults.last(), Some(Fault::Token(_))) => {}
             Err(fault) => faults.push(fault),
         }
     }

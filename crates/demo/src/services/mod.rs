@@ -38,7 +38,7 @@ struct Shared {
     clients: Clients,
     names: Names,
     faults: Arc<Faults>,
-    markers: FutureProducer,
+    markers: Arc<FutureProducer>,
     runtime: Handle,
     stopping: AtomicBool,
 }

@@ -81,7 +81,7 @@ impl Service {
         self.health.send_replace(health.clone()) != health
     }
 
-    pub fn subscribe(&self, topic: &str) -> KafkaResult<BaseConsumer> {
+    pub fn subscribe(&self, topic: &str) -> KafkaResult<Arc<BaseConsumer>> {
         let names = &self.shared.names;
         let consumer = self.shared.clients.consumer(self.name, &names.of(self.name))?;
         consumer.subscribe(&[&names.of(topic)])?;
@@ -93,7 +93,7 @@ impl Service {
         match consumer.poll(wait) {
             Some(Ok(message)) => {
                 let order = serde_json::from_slice(message.payload().unwrap_or_default()).ok();
-                let context = self.tracer.record_consume(&message, &self.shared.markers);
+                let context = self.tracer.record_consume(&message, &*self.shared.markers);
                 return Ok(order.map(|order| Input { message, context, order }));
             }
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(error),

@@ -21,7 +21,7 @@ const ABORT_TIME_MAX: Duration = Duration::from_secs(3);
 
 struct Ship<'s> {
     service: &'s Service,
-    producer: FutureProducer,
+    producer: &'s FutureProducer,
     consumer: &'s BaseConsumer,
     open_since: Option<Instant>,
     /// The open transaction is so because of the fault.
@@ -34,7 +34,7 @@ pub fn run(service: &Service) -> KafkaResult<()> {
     let producer = shared.clients.transactional_producer(name, &shared.names.of(name), timeout)?;
     producer.init_transactions(PATIENCE)?;
     let consumer = service.subscribe(ENRICHED)?;
-    let mut ship = Ship { service, producer, consumer: &consumer, open_since: None, is_held: false };
+    let mut ship = Ship { service, producer: &producer, consumer: &consumer, open_since: None, is_held: false };
     let result = ship.work();
     let Some(since) = ship.open_since else { return result };
     // If this fails, the next start or the timeout aborts it.
@@ -80,7 +80,7 @@ impl Ship<'_> {
 
     fn write(&mut self, input: &Input<'_>) -> KafkaResult<()> {
         self.begin()?;
-        self.service.send(&self.producer, SHIPPED, &input.order, &input.context)
+        self.service.send(self.producer, SHIPPED, &input.order, &input.context)
     }
 
     fn move_past(&mut self, Input { message, .. }: &Input<'_>) -> KafkaResult<()> {

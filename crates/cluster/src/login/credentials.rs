@@ -1,0 +1,116 @@
+//! A login from the settings: how it begins, and which setting to change when it fails.
+
+use std::sync::Arc;
+
+use openssl::hash::MessageDigest;
+
+use super::exchange::{Error, Exchange};
+use super::{Token, Tokens, brief, scram};
+use crate::settings::{Login, Purpose, ScramHash};
+use crate::{Address, Fault, Settings};
+
+pub struct Credentials {
+    login: Login,
+    tokens: Option<Arc<Tokens>>,
+    settings: Settings,
+}
+
+/// What has to be fetched before one login: a token, or nothing.
+pub struct Ticket(Option<Token>);
+
+impl Credentials {
+    pub fn new(settings: &Settings) -> Option<Self> {
+        let login = settings.security().login.clone()?;
+        let tokens = match &login {
+            Login::OAuth { source, .. } => Some(Arc::new(Tokens::new(source, settings))),
+            _ => None,
+        };
+        Some(Self { login, tokens, settings: settings.clone() })
+    }
+
+    pub fn mechanism(&self) -> &'static str {
+        self.login.mechanism()
+    }
+
+    pub async fn ticket(&self) -> Result<Ticket, Fault> {
+        let Some(tokens) = self.tokens.clone() else { return Ok(Ticket(None)) };
+        let token = tokio::task::spawn_blocking(move || tokens.get()).await;
+        Ok(Ticket(Some(token.map_err(|_| Fault::Unanswered)??)))
+    }
+
+    /// The name that a broker gives us, unless it is set up to use another claim.
+    pub fn user(&self, ticket: &Ticket) -> Option<String> {
+        match &self.login {
+            Login::Plain { user, .. } | Login::Scram { user, .. } => Some(user.clone()),
+            Login::OAuth { .. } => ticket.0.as_ref()?.subject(),
+        }
+    }
+
+    pub fn begin<'a>(&'a self, ticket: &'a Ticket) -> Result<(Exchange<'a>, String), Error> {
+        let secret = self.secret(ticket);
+        match &self.login {
+            Login::Plain { user, .. } => Ok(Exchange::plain(user, secret)),
+            Login::Scram { hash: ScramHash::Sha256, user, .. } => {
+                Exchange::scram(MessageDigest::sha256(), user, secret)
+            }
+            Login::Scram { hash: ScramHash::Sha512, user, .. } => {
+                Exchange::scram(MessageDigest::sha512(), user, secret)
+            }
+            Login::OAuth { extensions, .. } => Ok(Exchange::bearer(secret, extensions)),
+        }
+    }
+
+    fn secret<'a>(&'a self, ticket: &'a Ticket) -> &'a str {
+        match &self.login {
+            Login::Plain { password, .. } | Login::Scram { password, .. } => password.expose(),
+            Login::OAuth { .. } => ticket.0.as_ref().map_or("", |token| token.0.expose()),
+        }
+    }
+
+    pub fn not_enabled<'a>(&self, address: &Address, enabled: impl Iterator<Item = &'a str>) -> Fault {
+        let (ours, setting) = (self.mechanism(), self.settings.dialect_name(Purpose::Mechanism));
+        let mut enabled: Vec<_> = enabled.collect();
+        enabled.sort_unstable();
+        let enabled = brief(&enabled.join(", "), &[]);
+        Fault::Login(format!("{address} does not enable {ours}, only {enabled}; change {setting}"))
+    }
+
+    pub fn refused(&self, address: &Address, ticket: &Ticket, reason: &str) -> Fault {
+        self.tokens.iter().for_each(|tokens| tokens.doubt());
+        let (mechanism, reason) = (self.mechanism(), brief(reason, &[self.secret(ticket)]));
+        let has_expired = ticket.0.as_ref().and_then(Token::time_left).is_some_and(|left| left.is_zero());
+        let note = if has_expired { ", and the token has expired" } else { "" };
+        Fault::Login(format!("{address} refused the login with {mechanism} ({reason}){note}; {}", self.remedy()))
+    }
+
+    pub fn cut_off(&self, address: &Address) -> Fault {
+        Fault::LoginCutOff(format!("{address} hung up during the login; if the broker is up, {}", self.remedy()))
+    }
+
+    pub fn failed(&self, address: &Address, ticket: &Ticket, error: Error) -> Fault {
+        match error {
+            Error::Refused(reason) | Error::Scram(scram::Error::Refused(reason)) => {
+                self.refused(address, ticket, &reason)
+            }
+            Error::Scram(error) => Fault::Login(format!(
+                "cannot log in to {address}: {error}; check the address, and the user's credentials on the broker"
+            )),
+        }
+    }
+
+    fn remedy(&self) -> String {
+        match &self.login {
+            Login::OAuth { .. } => format!(
+                "check that the broker accepts the issuer, audience and scope of the token from {}",
+                self.settings.dialect_name(Purpose::TokenEndpoint)
+            ),
+            _ => {
+                let doubt = self.settings.login_doubt().map(|doubt| format!("; {doubt}")).unwrap_or_default();
+                format!(
+                    "check the user name, and the password in {}{doubt}",
+                    self.settings.dialect_name(Purpose::Credentials)
+                )
+            }
+        }
+    }
+}
