@@ -7,6 +7,7 @@
 pub mod access;
 mod brokers;
 mod clients;
+pub mod doctor;
 mod error;
 mod facts;
 mod files;

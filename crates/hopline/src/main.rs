@@ -32,7 +32,7 @@ Examples:
   hopline report stuck_trace -b localhost:9092 --route 'placed > enrich > enriched > ship' --correlate key
   hopline trace --key order-7 -b localhost:9092
 
-Exit codes: 0 fine, 1 a problem was found (--check), 2 could not run, or could not read everything.";
+Exit codes: 0 fine, 1 a problem was found (--check, doctor), 2 could not run, or could not read everything.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -41,6 +41,7 @@ enum Command {
     Report(commands::report::Args),
     Trace(commands::trace::Args),
     Routes(commands::routes::Args),
+    Doctor(commands::doctor::Args),
     Broker(commands::broker::Args),
 }
 
@@ -59,6 +60,7 @@ fn main() -> ExitCode {
         Command::Report(args) => args.run(),
         Command::Trace(args) => args.run(),
         Command::Routes(args) => args.run(),
+        Command::Doctor(args) => args.run(),
         Command::Broker(args) => args.run(),
     };
     let exit = result.unwrap_or_else(|error| {

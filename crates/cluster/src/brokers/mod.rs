@@ -15,20 +15,21 @@ mod sasl;
 mod scan;
 mod transactions;
 
-use std::sync::atomic::AtomicI32;
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use tokio::time::timeout_at;
 
+pub(crate) use dial::{Dialer, Steps};
 pub use fault::Fault;
 
 use crate::{Address, Error, Settings};
 use connection::{Call, Connection};
-use dial::{Dialer, Steps};
 use metadata::View;
 
 /// The brokers of one cluster, and what is known of who leads what.
@@ -49,19 +50,37 @@ impl Brokers {
             async move { Ok((address, bootstrap(dialer, address, &mut Steps::new()).await?)) }
         });
         let (address, metadata) = first_success(attempts).await.map_err(Error::Bootstrap)?;
-        let mut view = View::default();
-        view.update(&metadata);
+        let brokers = Self::new(dialer.clone(), &metadata);
 
         // Dialling goes on for the slower ones, so that an outage is timed from here.
-        let attempts = view.links().into_iter().map(|(node, link)| {
+        let links = brokers.view().links();
+        let attempts = links.into_iter().map(|(node, link)| {
             let dialer = dialer.clone();
             let dialling = tokio::spawn(async move { link.connection(&dialer).await.map(|_| node) });
             async { dialling.await.unwrap_or(Err(Fault::Unanswered)) }
         });
         let reached = first_success(attempts).await;
         let informant = reached.map_err(|faults| Error::Advertised { bootstrap: address.to_string(), faults })?;
+        brokers.informant.store(informant, Ordering::Relaxed);
+        Ok(brokers)
+    }
+
+    pub(crate) fn new(dialer: Arc<Dialer>, metadata: &MetadataResponse) -> Self {
+        let mut view = View::default();
+        view.update(metadata);
         let cluster_id = metadata.cluster_id.as_ref().map(ToString::to_string);
-        Ok(Self { dialer, view: Mutex::new(view), informant: informant.into(), cluster_id })
+        Self { dialer, view: Mutex::new(view), informant: AtomicI32::default(), cluster_id }
+    }
+
+    /// Dials every broker at its advertised address, and waits for them all.
+    pub(crate) async fn reach_all(&self) -> Vec<(i32, Address, Result<(), Fault>)> {
+        let links = self.view().links();
+        let attempts = links.into_iter().map(async |(node, link)| {
+            let reached = link.connection(&self.dialer).await;
+            let reached = reached.map(|_| self.informant.store(node, Ordering::Relaxed));
+            (node, link.address.clone(), reached)
+        });
+        join_all(attempts).await
     }
 
     pub fn cluster_id(&self) -> Option<&str> {
@@ -83,7 +102,7 @@ impl Brokers {
     }
 }
 
-async fn bootstrap(dialer: &Dialer, address: &Address, steps: &mut Steps) -> Result<MetadataResponse, Fault> {
+pub(crate) async fn bootstrap(dialer: &Dialer, address: &Address, steps: &mut Steps) -> Result<MetadataResponse, Fault> {
     let connection = dialer.dial(address, steps).await?;
     if connection.is_controller() {
         return Err(Fault::Controller(address.clone()));

@@ -1,5 +1,6 @@
 pub mod broker;
 pub mod demo;
+pub mod doctor;
 pub mod report;
 pub mod routes;
 pub mod serve;

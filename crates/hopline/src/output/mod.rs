@@ -1,6 +1,7 @@
 //! Data goes to stdout in one of three formats, and everything else to stderr.
 
 pub mod coverage;
+pub mod doctor;
 pub mod journeys;
 pub mod log;
 mod rows;

@@ -1,0 +1,108 @@
+use std::io;
+
+use clap::builder::PossibleValuesParser;
+use hopline_cluster::Settings;
+use hopline_cluster::access::{self, Need};
+use hopline_cluster::doctor::{self, Status};
+use hopline_journey::Options;
+
+use crate::args::{KafkaArgs, SourceArgs};
+use crate::output::doctor::{Diagnosis, Grants};
+use crate::output::{Format, tell};
+use crate::{Exit, unless_closed};
+
+/// A command that reaches Kafka, and the rights that it needs.
+struct Command {
+    name: &'static str,
+    needs: fn(&Options) -> Vec<Need>,
+    /// Few principals are meant to write, so such a command's access is tested only when `--for` names it.
+    writes: bool,
+}
+
+const COMMANDS: [Command; 5] = [
+    Command { name: "report", needs: hopline_journey::rights, writes: false },
+    Command { name: "trace", needs: hopline_journey::rights, writes: false },
+    Command { name: "routes", needs: hopline_journey::rights, writes: false },
+    Command { name: "serve", needs: hopline_journey::rights, writes: false },
+    Command { name: "demo", needs: |_| hopline_demo::rights(), writes: true },
+];
+
+const UNKNOWN_PRINCIPAL: &str = "User:NAME";
+
+/// Check settings, connection and access, and print the ACLs that each command needs
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  hopline doctor -F client.properties --config hopline.toml --for serve")]
+pub struct Args {
+    /// Check and print only this command's rights; may be repeated [default: print all, and check those that only read]
+    #[arg(
+        long = "for",
+        value_name = "COMMAND",
+        value_delimiter = ',',
+        value_parser = PossibleValuesParser::new(COMMANDS.map(|command| command.name))
+    )]
+    commands: Vec<String>,
+    /// Whom the printed ACLs are for, as User:NAME [default: the login's user, the token's subject or the
+    /// certificate's name]
+    #[arg(long, value_name = "PRINCIPAL", value_parser = principal)]
+    principal: Option<String>,
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: Format,
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    kafka: KafkaArgs,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let (options, settings) = (self.source.options()?, self.kafka.settings()?);
+        let is_named = |command: &Command| self.commands.iter().any(|name| name == command.name);
+        let chosen = COMMANDS.iter().filter(|command| self.commands.is_empty() || is_named(command));
+        let tested = chosen.clone().filter(|command| !command.writes || is_named(command));
+        let needs = Need::least(tested.flat_map(|command| (command.needs)(&options)));
+
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        let examination = runtime.block_on(doctor::examine(&settings, &needs));
+        runtime.shutdown_background();
+        let examination = examination?;
+
+        let known = self.principal.as_deref().or(examination.principal.as_deref());
+        let principal = known.unwrap_or(UNKNOWN_PRINCIPAL);
+        let grants = chosen.map(|command| grants(command, &options, &settings, principal)).collect();
+        let diagnosis = Diagnosis { settings: settings.shown(), findings: &examination.findings, grants };
+        unless_closed(match self.format {
+            Format::Table => diagnosis.write_text(&mut io::stdout().lock()),
+            format => diagnosis.write_rows(format),
+        })?;
+        if known.is_none() {
+            tell(&format!("no token's subject is known, so the ACLs say {UNKNOWN_PRINCIPAL}; pass --principal"));
+        }
+        let has_failed = examination.findings.iter().any(|finding| finding.status == Status::Failed);
+        Ok(if has_failed { Exit::ProblemFound } else { Exit::Fine })
+    }
+}
+
+fn grants(command: &Command, options: &Options, settings: &Settings, principal: &str) -> Grants {
+    let servers = settings.bootstrap().iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+    let mut connection = vec!["--bootstrap-server", &servers];
+    if settings.security().tls.is_some() || settings.security().login.is_some() {
+        connection.extend(["--command-config", "admin.properties"]);
+    }
+    let needs = (command.needs)(options);
+    let lines = |optional| {
+        let rights = needs.iter().filter(|need| need.optional == optional).map(|need| &need.right);
+        access::commands(rights, principal, &connection)
+    };
+    Grants { command: command.name, required: lines(false), optional: lines(true) }
+}
+
+/// A bare name is a user's.
+fn principal(text: &str) -> Result<String, &'static str> {
+    let typed = text.split_once(':').filter(|(kind, _)| kind.chars().all(|c| c.is_ascii_alphabetic()));
+    match typed.unwrap_or(("User", text)) {
+        ("", _) | (_, "") => Err("expected a principal such as User:hopline"),
+        // Kafka takes any other spelling too, and then matches nobody.
+        (kind, name) if kind.eq_ignore_ascii_case("User") => Ok(format!("User:{name}")),
+        _ => Ok(text.to_owned()),
+    }
+}
