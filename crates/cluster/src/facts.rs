@@ -16,7 +16,7 @@ pub struct Topic {
 
 #[derive(Clone, Debug, Default)]
 pub struct Groups {
-    /// By name. Brokers list only the groups that the caller may describe.
+    /// By name. A group that the caller may not describe is left out, or is not complete. Neither is a problem here.
     pub groups: Vec<Group>,
     /// When there are any, the list or some offsets may be incomplete.
     pub problems: Vec<Problem>,

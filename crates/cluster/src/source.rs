@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use crate::access::{Questions, Sight};
 use crate::scan::Workers;
 use crate::{Brokers, Error, Files, Groups, Plan, Scan, ScanOptions, Settings, Topic, Visitor};
 
@@ -40,6 +41,14 @@ impl Source {
         match self {
             Self::Brokers(brokers) => brokers.groups(topics).await,
             Self::Files(_) => Ok(Groups::default()),
+        }
+    }
+
+    /// What the principal may see of these names. Files hide nothing.
+    pub async fn sight(&self, questions: &Questions) -> Result<Sight, Error> {
+        match self {
+            Self::Brokers(brokers) => brokers.sight(questions).await,
+            Self::Files(_) => Ok(Sight::default()),
         }
     }
 

@@ -6,6 +6,9 @@ use hopline_isotope::format::MARKER_TOPIC;
 use hopline_journey::Options;
 use hopline_journey::live::StepName;
 
+/// Begins every name on a cluster that others use.
+pub const SHARED_PREFIX: &str = "hopline-demo-";
+
 pub const PIPELINE: &str = "orders";
 /// A drop shows one deadline after its commit, so this is also how long a newcomer waits for one.
 pub const DEADLINE: Duration = Duration::from_secs(5);
@@ -35,7 +38,7 @@ impl Names {
 
     /// For a cluster that others use.
     pub fn unique() -> Names {
-        Names { prefix: format!("hopline-demo-{:08x}-", rand::random::<u32>()) }
+        Names { prefix: format!("{SHARED_PREFIX}{:08x}-", rand::random::<u32>()) }
     }
 
     pub fn is_plain(&self) -> bool {

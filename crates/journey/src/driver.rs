@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use hopline_cluster::access::Sight;
 use hopline_cluster::{GroupKind, Groups, Plan, Progress, ScanOptions, Source};
 
 use crate::analysis::{Analysis, Budget, Depth, Gathering, Layout};
 use crate::error::Error;
+use crate::judge::first_questions;
 use crate::options::Options;
 use crate::time::{Period, millis};
 use crate::topics::Selection;
@@ -31,6 +33,7 @@ pub struct Planned<'s> {
     options: Options,
     request: Request,
     selection: Selection,
+    sight: Sight,
     groups: Option<Groups>,
     plan: Plan,
 }
@@ -39,7 +42,9 @@ impl<'s> Planned<'s> {
     pub async fn new(source: &'s Source, options: Options, mut request: Request) -> Result<Planned<'s>, Error> {
         let live = matches!(source, Source::Brokers(_));
         request.now_ms = request.now_ms.or(live.then(clock_ms));
-        let selection = Selection::new(&options, &source.topics().await?)?;
+        let topics = source.topics().await?;
+        let sight = source.sight(&first_questions(&options)).await?;
+        let selection = Selection::new(&options, &topics, &sight)?;
         // Groups come before end offsets: else a healthy service would seem to have read records and written nothing.
         let groups =
             if live && request.depth >= Depth::Readers { Some(source.groups(&selection.read).await?) } else { None };
@@ -50,7 +55,7 @@ impl<'s> Planned<'s> {
         }
         let since = request.period.from.map(|from| from.saturating_sub(millis(options.longest_deadline())));
         let plan = source.plan(&selection.read, since.filter(|since| *since > 0)).await?;
-        Ok(Planned { source, options, request, selection, groups, plan })
+        Ok(Planned { source, options, request, selection, sight, groups, plan })
     }
 
     pub fn estimated_bytes(&self) -> u64 {
@@ -67,14 +72,16 @@ impl<'s> Planned<'s> {
         max_bytes_per_second: Option<u64>,
         progress: Arc<Progress>,
     ) -> Result<Analysis, Error> {
-        let Planned { source, options, request, selection, groups, plan } = self;
-        let layout = Layout { selection, spans: plan.spans.clone(), groups, period: request.period };
+        let Planned { source, options, request, selection, sight, groups, plan } = self;
+        let layout = Layout { selection, spans: plan.spans.clone(), groups, sight, period: request.period };
         let gathering = Gathering::new(options, layout, request.depth, budget);
         let intakes = (0..budget.threads).map(|_| gathering.intake()).collect();
         let scan_options = ScanOptions { max_bytes_per_second, memory_bytes: budget.memory_bytes / 4, progress };
         let scan = source.scan(&plan, scan_options, intakes).await?;
         let problems = [plan.problems, scan.problems].concat();
-        gathering.finish(scan.visitors, &scan.open, &problems, request.now_ms)
+        let analysis = gathering.finish(scan.visitors, &scan.open, &problems, request.now_ms)?;
+        let sight = source.sight(&analysis.unasked()).await?;
+        Ok(analysis.with_sight(sight))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 pub enum Error {
     #[error(transparent)]
     Cluster(#[from] hopline_cluster::Error),
-    #[error("there is no topic {topic}{}", hint(suggestion, "check its name, and that you may describe it"))]
+    #[error("there is no topic {topic}{}", hint(suggestion, "check its name"))]
     UnknownTopic { topic: String, suggestion: Option<String> },
     #[error("--topics {pattern} matches no topic{}", hint(suggestion, "it must match a whole name"))]
     NoTopicMatches { pattern: String, suggestion: Option<String> },

@@ -18,6 +18,7 @@ mod names;
 mod options;
 mod record;
 mod report;
+mod rights;
 mod route;
 mod spill;
 #[cfg(test)]
@@ -35,6 +36,7 @@ pub use judge::{Reason, Standing};
 pub use options::Options;
 pub use record::{Correlate, Counts, KeySecret, Keys};
 pub use report::{Report, Row, StuckRow, Table};
+pub use rights::rights;
 pub use route::{Leg, Route, RouteError};
 pub use time::{Period, Window};
 pub use topics::Pattern;

@@ -5,7 +5,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use hopline_cluster::Topic;
+use hopline_cluster::access::{Name, Sight};
 use regex::Regex;
+use regex_syntax::hir::literal::Extractor;
 
 use crate::error::Error;
 use crate::names::closest;
@@ -14,6 +16,9 @@ use crate::options::Options;
 /// Kafka's own topics, and hopline's report, alarm and checkpoint topics.
 const INTERNAL_PREFIXES: [&str; 4] = ["__", "hopline_report_", "hopline-alarm-", "hopline-outbox-"];
 const CHANGELOG_SUFFIX: &str = "-changelog";
+const TOPIC_NAME_MAX: usize = 249;
+/// A pattern that begins in more ways than this is covered by shorter prefixes.
+const PREFIXES_MAX: usize = 32;
 
 /// A regular expression that must match a whole name.
 #[derive(Clone, Debug)]
@@ -32,6 +37,23 @@ impl FromStr for Pattern {
     }
 }
 
+impl Pattern {
+    /// Names and prefixes that cover all that it matches.
+    fn names(&self) -> Vec<Name> {
+        let mut extractor = Extractor::new();
+        extractor.limit_class(2).limit_total(PREFIXES_MAX);
+        let starts = regex_syntax::parse(&self.typed).map(|pattern| extractor.extract(&pattern));
+        let Some(starts) = starts.as_ref().ok().and_then(|starts| starts.literals()) else { return vec![Name::Any] };
+        let names = starts.iter().filter_map(|start| match str::from_utf8(start.as_bytes()).ok()? {
+            "" if !start.is_exact() => Some(Name::Any),
+            text if !is_topic_name(text) => None,
+            text if start.is_exact() => Some(Name::literal(text)),
+            text => Some(Name::prefixed(text)),
+        });
+        names.collect()
+    }
+}
+
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.typed)
@@ -47,7 +69,7 @@ pub struct Selection {
     pub changelogs: Vec<String>,
     /// Those read that are named as retry or dead-letter topics.
     pub detours: Vec<String>,
-    /// Topics of the routes that do not exist.
+    /// Topics of the routes that do not exist, or may not be seen.
     pub missing: Vec<String>,
     pub notes: Vec<String>,
     /// Mistakes that a lenient selection went on in spite of.
@@ -56,25 +78,20 @@ pub struct Selection {
 
 impl Selection {
     /// A misspelt topic would make every record before it look lost, so it stops the run.
-    pub fn new(options: &Options, topics: &[Topic]) -> Result<Selection, Error> {
-        let (selection, mistakes) = Selection::with_mistakes(options, topics)?;
+    pub fn new(options: &Options, topics: &[Topic], sight: &Sight) -> Result<Selection, Error> {
+        let (selection, mistakes) = Selection::with_mistakes(options, topics, sight)?;
         mistakes.into_iter().next().map_or(Ok(selection), Err)
     }
 
     /// For following a cluster, where a topic that is not there may be yet to come.
-    pub fn lenient(options: &Options, topics: &[Topic]) -> Result<Selection, Error> {
-        let (selection, mistakes) = Selection::with_mistakes(options, topics)?;
+    pub fn lenient(options: &Options, topics: &[Topic], sight: &Sight) -> Result<Selection, Error> {
+        let (selection, mistakes) = Selection::with_mistakes(options, topics, sight)?;
         Ok(Selection { problems: mistakes.iter().map(Error::to_string).collect(), ..selection })
     }
 
-    fn with_mistakes(options: &Options, topics: &[Topic]) -> Result<(Selection, Vec<Error>), Error> {
+    fn with_mistakes(options: &Options, topics: &[Topic], sight: &Sight) -> Result<(Selection, Vec<Error>), Error> {
         let named: BTreeSet<&str> =
             options.routes.iter().flat_map(|route| route.topics().chain(route.dead_letters())).collect();
-        let wanted = |topic: &str| match &options.topics {
-            _ if named.contains(topic) || topic == options.marker_topic => true,
-            Some(pattern) => pattern.whole.is_match(topic),
-            None => named.is_empty() || named.iter().any(|source| is_named_after(topic, source)),
-        };
         let mut selection = Selection::default();
         for topic in topics {
             if topic.name.ends_with(CHANGELOG_SUFFIX) {
@@ -84,7 +101,7 @@ impl Selection {
                 if named.contains(topic.name.as_str()) {
                     return Err(Error::InternalTopic(topic.name.clone()));
                 }
-            } else if wanted(&topic.name) {
+            } else if is_wanted(options, &topic.name) {
                 selection.read.push(topic.name.clone());
             } else {
                 selection.unread += 1;
@@ -93,11 +110,11 @@ impl Selection {
         selection.read.sort();
         selection.detours =
             selection.read.iter().filter(|topic| is_retry(topic) || is_dead_letter(topic)).cloned().collect();
-        let mistakes = selection.check(options, topics, &named);
+        let mistakes = selection.check(options, topics, sight, &named);
         Ok((selection, mistakes))
     }
 
-    fn check(&mut self, options: &Options, topics: &[Topic], named: &BTreeSet<&str>) -> Vec<Error> {
+    fn check(&mut self, options: &Options, topics: &[Topic], sight: &Sight, named: &BTreeSet<&str>) -> Vec<Error> {
         let mut mistakes = Vec::new();
         let existing = || topics.iter().filter(|topic| !is_internal(topic)).map(|topic| topic.name.as_str());
         let unknown = |topic: &str, like: Option<&str>| Error::UnknownTopic {
@@ -107,13 +124,15 @@ impl Selection {
         let configured = options.correlate_by_topic.keys().map(String::as_str);
         for topic in options.routes.iter().flat_map(|route| route.topics()).chain(configured).collect::<BTreeSet<_>>() {
             if !existing().any(|name| name == topic) {
-                mistakes.push(unknown(topic, closest(topic, existing())));
+                mistakes.extend((!sight.denies(topic)).then(|| unknown(topic, closest(topic, existing()))));
                 self.missing.push(topic.to_owned());
             }
         }
         // A dead-letter topic often comes into being with its first record.
         let dead_letters: BTreeSet<&str> = options.routes.iter().flat_map(|route| route.dead_letters()).collect();
-        for topic in dead_letters.into_iter().filter(|topic| !existing().any(|name| name == *topic)) {
+        for topic in
+            dead_letters.into_iter().filter(|topic| !sight.denies(topic) && !existing().any(|name| name == *topic))
+        {
             let spare =
                 existing().filter(|name| !named.contains(name) && strsim::damerau_levenshtein(name, topic) <= 2);
             if let Some(like) = closest(topic, spare) {
@@ -126,6 +145,7 @@ impl Selection {
         }
         if let Some(pattern) =
             options.topics.as_ref().filter(|pattern| !existing().any(|name| pattern.whole.is_match(name)))
+            && !pattern.names().iter().any(|name| sight.denies(&name.sample()))
         {
             let typed = &pattern.typed;
             mistakes.push(Error::NoTopicMatches {
@@ -133,7 +153,7 @@ impl Selection {
                 suggestion: closest(typed, existing()).map(str::to_owned),
             });
         }
-        if self.read.binary_search(&options.marker_topic).is_err() {
+        if self.read.binary_search(&options.marker_topic).is_err() && !sight.denies(&options.marker_topic) {
             self.notes.push(format!("no marker topic {}, so no consume markers", options.marker_topic));
         }
         mistakes
@@ -149,10 +169,35 @@ impl Selection {
     }
 }
 
+/// Whether a topic of this name is read, if there is one.
+pub fn is_wanted(options: &Options, topic: &str) -> bool {
+    let named = || options.routes.iter().flat_map(|route| route.topics().chain(route.dead_letters()));
+    let is_chosen = match &options.topics {
+        _ if topic == options.marker_topic || named().any(|name| name == topic) => true,
+        Some(pattern) => pattern.whole.is_match(topic),
+        None => options.routes.is_empty() || named().any(|source| is_named_after(topic, source)),
+    };
+    is_chosen && !has_internal_name(topic)
+}
+
+/// The topics that are read though no route names them or their source.
+pub fn scope(options: &Options) -> Vec<Name> {
+    match &options.topics {
+        Some(pattern) => pattern.names(),
+        None => Vec::from_iter(options.routes.is_empty().then_some(Name::Any)),
+    }
+}
+
+pub fn is_topic_name(text: &str) -> bool {
+    (1..=TOPIC_NAME_MAX).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+}
+
 fn is_internal(topic: &Topic) -> bool {
-    topic.internal
-        || topic.name.ends_with(CHANGELOG_SUFFIX)
-        || INTERNAL_PREFIXES.iter().any(|prefix| topic.name.starts_with(prefix))
+    topic.internal || has_internal_name(&topic.name)
+}
+
+fn has_internal_name(topic: &str) -> bool {
+    topic.ends_with(CHANGELOG_SUFFIX) || INTERNAL_PREFIXES.iter().any(|prefix| topic.starts_with(prefix))
 }
 
 /// Whether `topic` is a retry or dead-letter topic of `source`, as `placed-retry-0` or `dlq.placed`.

@@ -37,7 +37,7 @@ pub struct Follower {
     told: BTreeSet<String>,
 }
 
-/// Takes a look in the order that verdicts rely on: topics, then groups, then end offsets.
+/// Takes a look in the order that verdicts rely on: topics, then groups, then what those lists may hide, then end offsets.
 /// Returns the topics that are read.
 pub(crate) async fn look(source: &Source, tracker: &mut Tracker) -> Result<Vec<Topic>, Error> {
     let time_ms = clock_ms();
@@ -45,10 +45,21 @@ pub(crate) async fn look(source: &Source, tracker: &mut Tracker) -> Result<Vec<T
     let read = tracker.select(&topics)?;
     let groups = source.groups(&read).await?;
     let groups_at_ms = clock_ms();
+    let sight = source.sight(&tracker.questions(&groups)).await?;
     let plan = source.plan_unsized(&read, tracker.since(&topics, &read, time_ms)).await?;
     let followed = among(&topics, &read);
-    block_in_place(|| tracker.begin(Look { time_ms, topics, groups, groups_at_ms, plan }))?;
+    block_in_place(|| tracker.begin(Look { time_ms, topics, groups, groups_at_ms, sight, plan }))?;
+    ask(source, tracker).await?;
     Ok(followed)
+}
+
+/// Asks about the groups and topics that have come to matter since the look.
+async fn ask(source: &Source, tracker: &mut Tracker) -> Result<(), Error> {
+    let questions = tracker.unasked();
+    if !questions.is_empty() {
+        tracker.learn(source.sight(&questions).await?);
+    }
+    Ok(())
 }
 
 fn among(topics: &[Topic], read: &[String]) -> Vec<Topic> {
@@ -111,6 +122,7 @@ impl Follower {
             };
             let scan = self.source.scan(&round.plan, options, intakes).await?;
             block_in_place(|| self.tracker.finish_round(round, scan, clock_ms()))?;
+            ask(&self.source, &mut self.tracker).await?;
             self.tend(Instant::now() + TEND_FOR).await?;
             if Instant::now() >= check_topics_at {
                 let all = self.source.topics().await?;
@@ -121,6 +133,7 @@ impl Follower {
             }
         }
         block_in_place(|| self.tracker.reach())?;
+        ask(&self.source, &mut self.tracker).await?;
         self.tend(next_look.max(Instant::now() + TEND_FOR)).await?;
         block_in_place(|| self.tracker.audit())?;
         self.publish();

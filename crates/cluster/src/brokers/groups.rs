@@ -19,9 +19,9 @@ use super::{Brokers, Fault};
 use crate::problem::Problems;
 use crate::{Error, Group, GroupKind, Groups, Problem};
 
-const OFFSETS_TOPIC: &str = "__consumer_offsets";
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 /// Bounds the size of an answer, which holds a group's offsets on every topic.
-const GROUPS_PER_REQUEST: usize = 1000;
+pub const GROUPS_PER_REQUEST: usize = 1000;
 const LISTS_STATE_SINCE: i16 = 4;
 const MANY_GROUPS_SINCE: i16 = 8;
 
@@ -92,7 +92,7 @@ impl Brokers {
         Ok(census)
     }
 
-    fn coordinators(&self) -> Option<Leaders> {
+    pub(super) fn coordinators(&self) -> Option<Leaders> {
         self.view().leaders(&topic_name(OFFSETS_TOPIC)).ok().cloned()
     }
 
@@ -137,8 +137,9 @@ impl Census {
             problems.push(Problem::general(format!("groups may be missing: {fault}")));
         }
         let groups = self.found.into_values().map(|Found { mut group, fault }| {
-            if let Some(fault) = fault {
-                group.complete = false;
+            group.complete &= fault.is_none();
+            // Describe on the cluster lists other people's groups too. A caller asks about those that it needs.
+            if let Some(fault) = fault.filter(|f| !matches!(f, Fault::Kafka(ResponseError::GroupAuthorizationFailed))) {
                 let message = format!("group {:?} cannot be read: {fault}", group.name);
                 problems.push(Problem::general(message));
             }

@@ -153,13 +153,17 @@ impl Brokers {
         self.refresh_once(Some(&topics)).await.ok();
     }
 
-    async fn refresh_once(&self, topics: Option<&[TopicName]>) -> Result<MetadataResponse, Fault> {
-        let request = request(topics);
+    pub(super) fn informant_first(&self) -> Vec<i32> {
         let informant = self.informant.load(Ordering::Relaxed);
         let mut nodes = self.view().nodes();
         nodes.sort_by_key(|&node| node != informant);
+        nodes
+    }
+
+    async fn refresh_once(&self, topics: Option<&[TopicName]>) -> Result<MetadataResponse, Fault> {
+        let request = request(topics);
         let mut last = Fault::Unanswered;
-        for node in nodes {
+        for node in self.informant_first() {
             match self.call(node, &request).await {
                 // A broker that is starting knows of none, and that must not empty the view.
                 Ok(answer) if answer.brokers.is_empty() => {}

@@ -68,11 +68,12 @@ async fn old_brokers_give_the_same_facts_in_more_requests() {
 #[tokio::test]
 async fn a_group_that_cannot_be_read_is_incomplete() {
     for versions in [KAFKA_4, KAFKA_2_4] {
-        let mut groups = vec![group(0, ("classic", ""), 0); 2];
+        let mut groups = vec![group(0, ("classic", ""), 0); 3];
+        groups[2].error = Some(ResponseError::UnknownServerError);
         groups[0].error = Some(ResponseError::GroupAuthorizationFailed);
         let found = read(&with_groups(versions, groups).await).await;
-        assert_eq!([found.groups[0].complete, found.groups[1].complete], [false, true]);
-        let expected = r#"group "g0" cannot be read: access is denied"#;
+        assert_eq!(Vec::from_iter(found.groups.iter().map(|group| group.complete)), [false, true, false]);
+        let expected = r#"group "g2" cannot be read: the broker answered"#;
         assert_start_with(&lines(&found.problems), &[expected]);
     }
 }

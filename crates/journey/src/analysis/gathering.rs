@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use hopline_cluster::access::Sight;
 use hopline_cluster::{Groups, OpenTransaction, Problem, Span};
 
 use super::{Analysis, Budget, Depth};
@@ -20,6 +21,7 @@ pub struct Layout {
     pub spans: Vec<Span>,
     /// None when reading files, or when the answer needs no groups.
     pub groups: Option<Groups>,
+    pub sight: Sight,
     pub period: Period,
 }
 
@@ -66,7 +68,12 @@ impl Gathering {
         now_ms: Option<i64>,
     ) -> Result<Analysis, Error> {
         let harvest = Harvest::of(intakes, &self.space)?;
-        let mut log = Log { selection: self.layout.selection, census: harvest.census.clone(), ..Log::default() };
+        let mut log = Log {
+            selection: self.layout.selection,
+            census: harvest.census.clone(),
+            sight: self.layout.sight,
+            ..Log::default()
+        };
         for (index, (span, lane)) in self.layout.spans.iter().zip(&*self.lanes).enumerate() {
             let mut partition = Partition { open: Transaction::of_span(open, index), ..Partition::new(span) };
             harvest.extend(index, span.end, &mut partition);

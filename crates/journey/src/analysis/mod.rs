@@ -6,6 +6,7 @@ mod passes;
 
 use std::collections::BTreeSet;
 
+use hopline_cluster::access::{Questions, Sight};
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -90,6 +91,19 @@ impl Analysis {
         readers(self.situation.groups.as_deref(), topic)
     }
 
+    /// What the cluster must still be asked, now that the records have named groups and routes.
+    pub(crate) fn unasked(&self) -> Questions {
+        let situation = &self.situation;
+        situation.questions(&self.options, situation.groups.as_deref()).beyond(&situation.log.sight)
+    }
+
+    pub(crate) fn with_sight(mut self, sight: Sight) -> Analysis {
+        let Situation { names, mut log, groups, now_ms, .. } = self.situation;
+        log.sight.extend(sight);
+        self.situation = Situation::new(&self.options, &self.routes, names, log, groups, now_ms);
+        self
+    }
+
     /// Complete once a question has been answered.
     pub fn coverage(&self) -> Coverage {
         let log = &self.situation.log;
@@ -100,7 +114,7 @@ impl Analysis {
         if let Some(Check { stuck_earlier: traces @ 1.., .. }) = self.check {
             notes.push(format!("stuck traces lie just before --from ({traces}); an earlier --from shows them"));
         }
-        let mut problems = self.problems.clone();
+        let mut problems = [self.situation.access_problems(&self.options), self.problems.clone()].concat();
         if let skipped @ 1.. = self.skipped.lock().unwrap_or_else(PoisonError::into_inner).len() {
             problems.push(format!(
                 "{skipped} traces were left out, each with over {} records or a vast number that share one hop; \

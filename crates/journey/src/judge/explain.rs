@@ -72,6 +72,10 @@ impl Situation {
                 format!("{}, but part of {} could not be read", self.reading(claim), text(topic))
             }
             Cause::GroupUnreadable => format!("the consumer group of {service} could not be read"),
+            Cause::Denied => {
+                let denied = &self.setting(claim.step).denied;
+                denied.own.iter().chain(&denied.aside).next().map(ToString::to_string).unwrap_or_default()
+            }
             Cause::NoKnownGroup if self.groups.is_none() => {
                 format!("no marker old enough shows that {service} read it, and group offsets are not read from files")
             }

@@ -1,13 +1,18 @@
 //! Which consumer group is a service's, and where it stands.
 
 use foldhash::HashMap;
+use hopline_cluster::access::GroupSight;
 use hopline_cluster::{Group, GroupKind, Groups};
 use serde::{Deserialize, Serialize};
 
+use super::Log;
 use crate::names::{Name, Names};
 use crate::options::Options;
 use crate::record::Census;
 use crate::route::Step;
+
+/// Of the groups on a service's markers, the likeliest so many are considered.
+const CANDIDATES_MAX: usize = 8;
 
 /// A step's consumer group, as far as it can be told.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,20 +47,21 @@ impl KnownGroup {
 impl GroupView {
     /// The group in the configuration, else the one on the service's markers, else its namesake.
     /// `groups` is none when reading files, which show no groups.
-    pub fn of(step: &Step, options: &Options, census: &Census, groups: Option<&Groups>, names: &Names) -> GroupView {
+    pub fn of(step: &Step, options: &Options, log: &Log, groups: Option<&Groups>, names: &Names) -> GroupView {
         let Some(groups) = groups else { return GroupView::None };
         let service = names.text(step.service);
-        let named = options.groups.get(&*service).cloned().or_else(|| marked_group(step, census, groups, names));
+        let named = named_groups(step, options, &log.census, groups, names).into_iter().next();
         if named.is_none() && step.service == Name::UNKNOWN {
             return GroupView::None;
         }
         let name = named.as_deref().unwrap_or(&service);
+        let is_absent = groups.problems.is_empty() && log.sight.groups.get(name) == Some(&GroupSight::Absent);
         match groups.groups.iter().find(|group| group.name == name) {
             // It commits no offsets.
             Some(group) if group.kind == GroupKind::Share => GroupView::None,
             Some(group) if group.complete => GroupView::Known(known(group, &names.text(step.topic))),
             Some(_) => GroupView::Unreadable,
-            None if !groups.problems.is_empty() => GroupView::Unreadable,
+            None if !is_absent => GroupView::Unreadable,
             None => {
                 named.map_or(GroupView::None, |name| GroupView::Known(KnownGroup { name, ..KnownGroup::default() }))
             }
@@ -70,16 +76,31 @@ impl GroupView {
     }
 }
 
-/// The group on the service's markers, from the step's own topic if there is one. Of several, it is one
-/// that has members, and the same one whichever wrote last; else the one that wrote last.
-fn marked_group(step: &Step, census: &Census, groups: &Groups, names: &Names) -> Option<String> {
+/// The groups that may be the step's, the likeliest first.
+pub fn candidates(step: &Step, options: &Options, census: &Census, groups: &Groups, names: &Names) -> Vec<String> {
+    let mut named = named_groups(step, options, census, groups, names);
+    if named.is_empty() && step.service != Name::UNKNOWN {
+        named.push(names.text(step.service).to_string());
+    }
+    named
+}
+
+/// The group in the configuration, else those on the service's markers, from the step's own topic if there
+/// are any. First is one that has members, and the same one whichever wrote last; else the one that wrote last.
+fn named_groups(step: &Step, options: &Options, census: &Census, groups: &Groups, names: &Names) -> Vec<String> {
+    if let Some(group) = options.groups.get(&*names.text(step.service)) {
+        return vec![group.clone()];
+    }
     let own = census.marker_groups.iter().filter(|((service, ..), _)| *service == step.service);
     let ranked = own.map(|((_, topic, name), time)| {
         let name = names.text(*name);
         let has_members = groups.groups.iter().any(|group| group.has_members && group.name == *name);
         (*topic == step.topic, if has_members { i64::MAX } else { *time }, name)
     });
-    ranked.max().map(|(.., name)| name.to_string())
+    let mut ranked: Vec<_> = ranked.collect();
+    ranked.sort_unstable_by(|a, b| b.cmp(a));
+    let best = ranked.iter().take(CANDIDATES_MAX).take_while(|(on_topic, ..)| *on_topic == ranked[0].0);
+    best.map(|(.., name)| name.to_string()).collect()
 }
 
 fn known(group: &Group, topic: &str) -> KnownGroup {

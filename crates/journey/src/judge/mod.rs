@@ -4,6 +4,7 @@
 //! [`Situation`]. Nothing here reads a clock, a socket or a file.
 
 mod backlog;
+mod denials;
 mod explain;
 mod groups;
 mod lookups;
@@ -13,6 +14,7 @@ mod situation;
 mod verdict;
 
 pub use backlog::Backlog;
+pub use denials::first_questions;
 pub use groups::{GroupView, Standing, offsets_on, readers};
 pub use lookups::{Index, Lookups};
 pub use progress::Progress;

@@ -5,9 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use hopline_cluster::access::Sight;
 use hopline_cluster::{Groups, OpenTransaction, Problem, Span};
 use serde::{Deserialize, Serialize};
 
+use super::denials::{Denials, Denied};
 use super::{GroupView, Progress, readers};
 use crate::names::{Name, Names};
 use crate::options::Options;
@@ -24,6 +26,8 @@ pub struct Log {
     /// Topics of which some part could not be read.
     pub unreadable: HashSet<Name>,
     pub census: Census,
+    /// What the cluster answered to [`Situation::questions`].
+    pub sight: Sight,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,6 +127,7 @@ pub struct Setting {
     pub unreadable: Option<Name>,
     /// Topics named as retry or dead-letter topics of the step's, and not in its route.
     pub detours: Vec<Name>,
+    pub denied: Denied,
 }
 
 impl Situation {
@@ -135,8 +140,12 @@ impl Situation {
         now_ms: i64,
     ) -> Self {
         let steps = Arc::new(Steps::new(routes, millis(options.deadline), &names));
-        let settings =
-            steps.all().iter().map(|step| Setting::new(step, options, &log, groups.as_deref(), &names)).collect();
+        let denials = Denials::new(options, &log, groups.as_deref(), &names);
+        let setting = |step| {
+            let denied = denials.of(step, |topic| steps.is_routed(names.add(topic)));
+            Setting::new(step, denied, options, &log, groups.as_deref(), &names)
+        };
+        let settings = steps.all().iter().map(setting).collect();
         let progress = Progress::default();
         Situation {
             now_ms,
@@ -165,9 +174,17 @@ impl Situation {
 }
 
 impl Setting {
-    fn new(step: &Step, options: &Options, log: &Log, groups: Option<&Groups>, names: &Names) -> Setting {
+    fn new(
+        step: &Step,
+        denied: Denied,
+        options: &Options,
+        log: &Log,
+        groups: Option<&Groups>,
+        names: &Names,
+    ) -> Setting {
         let (service, topic) = (names.text(step.service), names.text(step.topic));
-        let group = GroupView::of(step, options, &log.census, groups, names);
+        let group =
+            if denied.own.is_some() { GroupView::Unreadable } else { GroupView::of(step, options, log, groups, names) };
         let group_name = group.known().map(|group| &group.name).or(options.groups.get(&*service));
         let changelog = log.selection.changelog_of(group_name.map_or(&service, |name| name));
         let partitions = |topic: &Name| log.partitions.range((*topic, i32::MIN)..=(*topic, i32::MAX));
@@ -182,6 +199,7 @@ impl Setting {
             outputs_lost_until: step.next.iter().flat_map(partitions).filter_map(|(_, p)| p.lost_until).max(),
             unreadable: step.targets().chain(detours.iter().copied()).find(|topic| log.unreadable.contains(topic)),
             detours,
+            denied,
         }
     }
 }

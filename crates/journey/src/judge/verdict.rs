@@ -66,6 +66,7 @@ pub enum Cause {
     Lagging,
     TopicUnreadable(Name),
     GroupUnreadable,
+    Denied,
     NoKnownGroup,
 }
 
@@ -109,7 +110,7 @@ impl Cause {
             Cause::WentElsewhere(_) | Cause::NoOutput => Reason::NoOutput,
             Cause::NoConsumer => Reason::NoConsumer,
             Cause::Lagging => Reason::Lagging,
-            Cause::TopicUnreadable(_) | Cause::GroupUnreadable | Cause::NoKnownGroup => Reason::Unknown,
+            Cause::TopicUnreadable(_) | Cause::GroupUnreadable | Cause::Denied | Cause::NoKnownGroup => Reason::Unknown,
         }
     }
 }
@@ -229,6 +230,9 @@ impl<'c> Case<'c> {
         if !self.was_read() {
             return Ok(self.unread_cause());
         }
+        if self.setting.denied.aside.is_some() {
+            return Ok(Cause::Denied);
+        }
         if let Some(topic) = self.setting.unreadable {
             return Ok(Cause::TopicUnreadable(topic));
         }
@@ -239,6 +243,9 @@ impl<'c> Case<'c> {
         let (evidence, at) = (&self.claim.evidence, self.record.at);
         if let Some((at, producer_id)) = evidence.open {
             return Some(Cause::OutputOpen { at, producer_id });
+        }
+        if self.setting.denied.own.is_some() {
+            return Some(Cause::Denied);
         }
         let holds_back = |first_offset: i64| match &self.setting.group {
             GroupView::Known(group) => !group.is_past(at.partition, first_offset),

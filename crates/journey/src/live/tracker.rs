@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use hopline_cluster::access::{Questions, Sight, TopicSight};
 use hopline_cluster::{Groups, Plan, Problem, Topic};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -42,11 +43,13 @@ pub struct Look {
     pub groups: Groups,
     /// When the groups had been read, which after retries may be much later.
     pub groups_at_ms: i64,
+    /// The answers to [`Tracker::questions`].
+    pub sight: Sight,
     pub plan: Plan,
 }
 
 /// What a step's unfinished verdicts depend on, besides offsets.
-type Surroundings = (std::mem::Discriminant<GroupView>, Option<bool>, Option<Name>, [bool; 2]);
+type Surroundings = (std::mem::Discriminant<GroupView>, Option<bool>, Option<Name>, [bool; 4]);
 
 pub struct Tracker {
     pub(super) options: Options,
@@ -59,6 +62,9 @@ pub struct Tracker {
     pub(super) reading: Reading,
     /// What could not be read at the last look.
     pub(super) problems: Vec<Problem>,
+    sight: Sight,
+    /// The topics that were denied at the last look.
+    denied: Vec<(String, TopicSight)>,
     surroundings: HashMap<StepKey, Surroundings>,
     /// Offsets whose waiting steps are to be judged again. A restart loses these, and so judges them all.
     pub(super) sweeps: BTreeMap<(StepKey, i32), Range<i64>>,
@@ -100,6 +106,8 @@ impl Tracker {
             selection: Selection::default(),
             reading: Reading::default(),
             problems: Vec::new(),
+            sight: Sight::default(),
+            denied: Vec::new(),
             surroundings: HashMap::default(),
             sweeps: BTreeMap::new(),
             due_from: i64::MIN,
@@ -115,7 +123,22 @@ impl Tracker {
 
     /// The topics to look at, of those that there are.
     pub fn select(&self, topics: &[Topic]) -> Result<Vec<String>, Error> {
-        Ok(Selection::lenient(&self.options, topics)?.read)
+        Ok(Selection::lenient(&self.options, topics, &self.sight)?.read)
+    }
+
+    /// What a look must ask the cluster, once that has listed `groups`.
+    pub fn questions(&self, groups: &Groups) -> Questions {
+        self.situation.questions(&self.options, Some(groups))
+    }
+
+    /// What the records have pointed to since the look. Ask before the store is tended.
+    pub fn unasked(&self) -> Questions {
+        self.situation.questions(&self.options, self.situation.groups.as_deref()).beyond(&self.sight)
+    }
+
+    pub fn learn(&mut self, sight: Sight) {
+        self.sight.extend(sight);
+        self.refresh();
     }
 
     /// The time from which to plan `read`: none when every partition has its offset already.
@@ -132,7 +155,12 @@ impl Tracker {
 
     /// Takes a new look. Rounds then read up to its end offsets.
     pub fn begin(&mut self, look: Look) -> Result<(), Error> {
-        self.selection = Selection::lenient(&self.options, &look.topics)?;
+        // A right that came just now may have come too late for this look's lists.
+        let denied = look.sight.topics.iter().filter(|(_, sight)| **sight != TopicSight::Clear);
+        let denied = denied.map(|(topic, sight)| (topic.clone(), *sight)).collect();
+        self.sight = look.sight;
+        self.sight.topics.extend(std::mem::replace(&mut self.denied, denied));
+        self.selection = Selection::lenient(&self.options, &look.topics, &self.sight)?;
         self.problems = look.plan.problems;
         self.aim_at(look.time_ms, &look.topics, look.plan.spans);
         self.situation.groups = Some(Arc::new(look.groups));
@@ -208,7 +236,7 @@ impl Tracker {
         let names = self.situation.names.clone();
         let mut log =
             Log { selection: self.selection.clone(), census: self.state.core.census.clone(), ..Log::default() };
-        log.partitions = self.state.summaries();
+        (log.partitions, log.sight) = (self.state.summaries(), self.sight.clone());
         log.mark_unreadable(&self.problems, &names);
         let is_whole = |name: &Name| self.state.topics.get(name).is_some_and(|topic| topic.whole && !topic.purging);
         log.unreadable.extend(self.selection.read.iter().map(|topic| names.add(topic)).filter(|name| !is_whole(name)));
@@ -232,7 +260,12 @@ impl Tracker {
             std::mem::discriminant(&setting.group),
             group.map(|group| group.is_abandoned()),
             setting.unreadable,
-            [setting.outputs_lost_until.is_some(), self.situation.log.unreadable.contains(&step.topic)],
+            [
+                setting.outputs_lost_until.is_some(),
+                self.situation.log.unreadable.contains(&step.topic),
+                setting.denied.own.is_some(),
+                setting.denied.aside.is_some(),
+            ],
         );
         let identity = (group.map(|group| group.name.clone()), setting.changelog.clone());
         let is_new = !self.state.commits.contains_key(&step.key());

@@ -64,6 +64,7 @@ impl Tracker {
         let (core, names) = (&self.state.core, &self.situation.names);
         let group_problems = self.situation.groups.iter().flat_map(|groups| &groups.problems);
         let mut problems: Vec<String> = self.problems.iter().chain(group_problems).map(ToString::to_string).collect();
+        problems.extend(self.situation.access_problems(&self.options));
         problems.extend(self.selection.problems.iter().cloned());
         problems
             .extend(self.state.partitions().filter_map(|(_, partition)| Some(partition.damage.as_ref()?.1.clone())));

@@ -58,6 +58,10 @@ impl Step {
         self.next.is_empty()
     }
 
+    pub fn is_always_filter(&self) -> bool {
+        self.scopes.iter().all(|scope| scope.filter)
+    }
+
     /// Every topic where the step may leave an answer.
     pub fn targets(&self) -> impl Iterator<Item = Name> {
         self.next.iter().chain(&self.dead_letters).copied()

@@ -1,5 +1,6 @@
 //! The engine as a whole, on logs made in memory.
 
+mod access;
 mod correlation;
 mod format;
 mod lineage;

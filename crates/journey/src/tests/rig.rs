@@ -83,15 +83,20 @@ impl Rig {
             span.stable = if unmarked { 0 } else { open.unwrap_or(span.end) };
         }
         let tracker = self.tracker.as_mut().unwrap();
+        let groups = sim.listed(groups);
+        let sight = sim.sight(tracker.questions(&groups));
+        let ask = |tracker: &mut Tracker| tracker.learn(sim.sight(tracker.unasked()));
         tracker
             .begin(Look {
                 time_ms,
                 topics,
                 groups,
                 groups_at_ms: time_ms,
+                sight,
                 plan: Plan { spans, problems: sim.problems.clone(), ..Plan::default() },
             })
             .unwrap();
+        ask(tracker);
         while let Some(round) = tracker.next_round() {
             let (mut intake, spans) = (tracker.intake(&round), round.plan.spans.clone());
             for (index, span) in spans.iter().enumerate() {
@@ -117,10 +122,12 @@ impl Rig {
             let scan =
                 Scan { visitors: vec![intake], open: sim.open(&spans), unread: Vec::new(), problems: Vec::new() };
             tracker.finish_round(round, scan, time_ms).unwrap();
+            ask(tracker);
             tracker.tend(time_ms).unwrap();
             self.ever_stuck.extend(tracker.view().stuck_groups().unwrap().iter().map(|group| group.reason));
         }
         tracker.reach().unwrap();
+        ask(tracker);
     }
 
     pub fn rows(&mut self, report: Report, window: Window) -> Vec<Map<String, Value>> {

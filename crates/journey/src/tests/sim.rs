@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::ops::Range;
 
+use hopline_cluster::access::{GroupSight, Name, Operation, Questions, Right, Sight, TopicSight};
 use hopline_cluster::{Group, GroupKind, Groups, OpenTransaction, Outcome, Problem, Span, Topic, Visitor};
 use hopline_isotope::format::{Consume, Context, Hop, MARKER_TOPIC, Position, TraceHeaders, TraceId};
 use hopline_wire::{Batch, BatchBuilder, Scratch};
 use serde_json::{Map, Value};
 
 use crate::analysis::{Gathering, Layout};
+use crate::judge::first_questions;
 use crate::topics::Selection;
 use crate::{Analysis, Budget, Depth, Options, Period, Report, Table, Window};
 
@@ -42,6 +44,8 @@ pub struct Sim {
     pub records: Vec<Rec>,
     pub groups: Groups,
     pub problems: Vec<Problem>,
+    /// The principal's rights; none for a cluster with no authorizer.
+    pub rights: Option<Vec<Right>>,
     pub log_starts: BTreeMap<(String, i32), i64>,
     ends: BTreeMap<(String, i32), i64>,
 }
@@ -206,11 +210,37 @@ impl Sim {
             .map(|(name, _)| Topic { name: name.clone(), id: None, internal: false, partitions: 1 })
             .collect();
         topics.dedup();
+        topics.retain(|topic| self.may(Right::topic(Operation::Describe, Name::literal(&topic.name))));
         topics
     }
 
+    fn may(&self, right: Right) -> bool {
+        self.rights.as_ref().is_none_or(|rights| rights.iter().any(|granted| granted.covers(&right)))
+    }
+
+    /// What brokers list of `groups`.
+    pub fn listed(&self, mut groups: Groups) -> Groups {
+        groups.groups.retain(|group| self.may(Right::group(Operation::Describe, Name::literal(&group.name))));
+        for group in &mut groups.groups {
+            group.offsets.retain(|(topic, _), _| self.may(Right::topic(Operation::Describe, Name::literal(topic))));
+        }
+        groups
+    }
+
+    pub fn sight(&self, questions: Questions) -> Sight {
+        let topics = questions.topics.into_iter().map(|topic| {
+            let is_clear = self.may(Right::topic(Operation::Describe, Name::literal(&topic)));
+            (topic, if is_clear { TopicSight::Clear } else { TopicSight::Hidden })
+        });
+        let groups = questions.groups.into_iter().map(|group| {
+            let is_clear = self.may(Right::group(Operation::Describe, Name::literal(&group)));
+            (group, if is_clear { GroupSight::Absent } else { GroupSight::Hidden })
+        });
+        Sight { topics: topics.collect(), groups: groups.collect() }
+    }
+
     pub fn selection(&self) -> Selection {
-        Selection::new(&self.options, &self.topics()).unwrap()
+        Selection::new(&self.options, &self.topics(), &self.sight(first_questions(&self.options))).unwrap()
     }
 
     /// Deletes `topic` and makes it again.
@@ -282,7 +312,8 @@ impl Sim {
         let layout = Layout {
             selection: self.selection(),
             spans: spans.clone(),
-            groups: Some(self.groups.clone()),
+            groups: Some(self.listed(self.groups.clone())),
+            sight: Sight::default(),
             period: self.period,
         };
         let gathering = Gathering::new(self.options.clone(), layout, Depth::Verdicts, budget);
@@ -290,7 +321,9 @@ impl Sim {
         for (thread, span, offsets) in cut(&spans) {
             self.show(&mut intakes[thread], &spans, span, offsets);
         }
-        gathering.finish(intakes, &self.open(&spans), &self.problems, Some(NOW)).unwrap()
+        let analysis = gathering.finish(intakes, &self.open(&spans), &self.problems, Some(NOW)).unwrap();
+        let sight = self.sight(analysis.unasked());
+        analysis.with_sight(sight)
     }
 
     pub fn analyse(&self) -> Analysis {

@@ -1,0 +1,19 @@
+//! The least rights of a demo on a cluster that others use.
+
+use hopline_cluster::access::Operation::{Create, Delete, Read, Write};
+use hopline_cluster::access::{Name, Need, Right};
+
+use crate::names::SHARED_PREFIX;
+
+pub fn rights() -> Vec<Need> {
+    let own = || Name::prefixed(SHARED_PREFIX);
+    vec![
+        Need::required(Right::topic(Create, own()), "makes its topics"),
+        Need::required(Right::topic(Write, own()), "its services write orders and markers"),
+        Need::required(Right::topic(Read, own()), "its services and the monitor read them"),
+        Need::required(Right::topic(Delete, own()), "deletes its topics at the end"),
+        Need::required(Right::group(Read, own()), "its services join groups and commit"),
+        Need::required(Right::group(Delete, own()), "deletes its groups at the end"),
+        Need::required(Right::transactional_id(Write, own()), "ship writes in transactions"),
+    ]
+}
