@@ -106,10 +106,10 @@ impl Credentials {
             ),
             _ => {
                 let doubt = self.settings.login_doubt().map(|doubt| format!("; {doubt}")).unwrap_or_default();
-                format!(
-                    "check the user name, and the password in {}{doubt}",
-                    self.settings.dialect_name(Purpose::Credentials)
-                )
+                let setting = self.settings.dialect_name(Purpose::Credentials);
+                let user =
+                    if setting.starts_with("sasl.password") { "sasl.username and" } else { "the user and password in" };
+                format!("check {user} {setting}{doubt}")
             }
         }
     }

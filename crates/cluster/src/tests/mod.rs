@@ -5,6 +5,7 @@ mod addresses;
 mod fake;
 mod groups;
 mod log;
+mod logins;
 mod scans;
 mod trouble;
 

@@ -83,8 +83,8 @@ impl Args {
 }
 
 fn grants(command: &Command, options: &Options, settings: &Settings, principal: &str) -> Grants {
-    let servers = settings.bootstrap().iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
-    let mut connection = vec!["--bootstrap-server", &servers];
+    let server = settings.bootstrap()[0].to_string();
+    let mut connection = vec!["--bootstrap-server", &server];
     if settings.security().tls.is_some() || settings.security().login.is_some() {
         connection.extend(["--command-config", "admin.properties"]);
     }

@@ -75,15 +75,24 @@ impl Diagnosis<'_> {
 
     fn write_findings(&self, out: &mut impl Write) -> io::Result<()> {
         let mut table = Table::new(&COLUMNS, &["check", "status", "subject", "detail"]);
-        for run in self.findings.chunk_by(|a, b| (a.check, a.status) == (b.check, b.status)) {
+        let findings: Vec<_> = self.findings.iter().filter(|finding| !self.is_repeat(finding)).collect();
+        for run in findings.chunk_by(|a, b| (a.check, a.status) == (b.check, b.status)) {
             let listed = if run[0].status == Status::Ok && run.len() > PASSED_MAX { PASSED_MAX - 1 } else { run.len() };
             run[..listed].iter().try_for_each(|finding| table.write(&row(finding), out))?;
-            if let Some(next) = run.get(listed) {
+            if let Some(&next) = run.get(listed) {
                 let subject = format!("and {} more", run.len() - listed);
                 table.write(&row(&Finding { subject, detail: String::new(), ..next.clone() }), out)?;
             }
         }
         table.flush(out)
+    }
+
+    /// For each further bootstrap address that works, its connection's row says enough.
+    fn is_repeat(&self, finding: &Finding) -> bool {
+        let has_failed = |other: &Finding| other.subject == finding.subject && other.status == Status::Failed;
+        matches!(finding.check, Check::Lookup | Check::Tls | Check::Login)
+            && finding.subject != self.findings[0].subject
+            && !self.findings.iter().any(has_failed)
     }
 
     /// Every line is a command or a comment, so that all can be pasted at once.
