@@ -5,7 +5,7 @@ use crate::settings::Origin;
 
 /// Why nothing could be read at all. What spoils only a part is a [`Problem`](crate::Problem).
 ///
-/// No message holds a setting's value, except for an address: it may be a secret.
+/// No message holds the value of a setting that may be a secret.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -15,18 +15,15 @@ pub enum Error {
     BadAddress { origin: Origin, reason: String },
     #[error("cannot read the settings in {}: {reason}", path.display())]
     SettingsFile { path: PathBuf, reason: String },
-    #[error("-X takes KEY=VALUE, but argument {position} to -X has no '='")]
+    #[error("-X takes KEY=VALUE, but argument {position} to -X has no '=' after its key")]
     BadOverride { position: usize },
     #[error("{origin}: unknown setting {key:?}; {}", match suggestion {
         Some(known) => format!("did you mean {known}?"),
         None => "-X takes the settings of Kafka's clients, such as bootstrap.servers".to_owned(),
     })]
     UnknownSetting { origin: Origin, key: String, suggestion: Option<&'static str> },
-    #[error(
-        "{origin}: cannot honour {setting}, because hopline makes plaintext connections only; \
-         use a plaintext listener, with -X security.protocol=PLAINTEXT"
-    )]
-    Insecure { origin: Origin, setting: String },
+    #[error("{origin}: {key} {reason}")]
+    Setting { origin: Origin, key: String, reason: String },
     #[error("cannot connect to Kafka: {}", join(.0))]
     Bootstrap(Vec<Fault>),
     #[error(

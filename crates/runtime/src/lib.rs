@@ -5,9 +5,12 @@ pub mod frames;
 pub mod http;
 mod listen;
 pub mod rows;
+mod secret;
 mod stop;
 pub mod text;
+pub mod tls;
 pub mod values;
 
 pub use listen::{Address, BindError};
+pub use secret::Secret;
 pub use stop::Stop;

@@ -1,30 +1,36 @@
 //! Connection settings, from the flags, variables and files that users have for other Kafka tools.
 
 mod address;
+mod jaas;
 mod keys;
+mod merged;
+mod properties;
+mod providers;
+mod sasl;
+mod security;
+mod stores;
 #[cfg(test)]
 mod tests;
+mod tls;
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use java_properties::{LineContent, PropertiesIter};
-
 pub use address::Address;
+use merged::{Given, Merged};
+pub use security::{Algorithms, Login, Purpose, ScramHash, Security, Shown, Tls, TokenSource};
 
 use crate::Error;
 
-const VARIABLE_PREFIX: &str = "HOPLINE_KAFKA_";
-const FILE_BYTES_MAX: u64 = 1 << 20;
 const SECURE_PROTOCOLS: [&str; 3] = ["SSL", "SASL_SSL", "SASL_PLAINTEXT"];
 
 /// How to reach a cluster.
 #[derive(Clone, Debug)]
 pub struct Settings {
     bootstrap: Vec<Address>,
+    security: Security,
+    login_doubt: Option<String>,
+    shown: Vec<Shown>,
 }
 
 impl Settings {
@@ -43,10 +49,21 @@ impl Settings {
         merged.add_variables(env)?;
         merged.add_overrides(overrides)?;
         if let Some(list) = bootstrap {
-            merged.set(keys::BOOTSTRAP, list, Origin::Flag("-b"));
+            merged.set(keys::BOOTSTRAP, list, Origin::Flag("-b"), None);
         }
-        merged.require_plaintext()?;
-        Ok(Self { bootstrap: merged.bootstrap()? })
+        let (mut security, mut login_doubt) = (Security::default(), None);
+        let protocol = protocol(&merged)?;
+        if let Some((name, given)) = &protocol {
+            if name.starts_with("SASL") {
+                let (login, doubt) = sasl::read(&merged, given)?;
+                (security.login, login_doubt) = (Some(login), doubt);
+            }
+            if name.ends_with("SSL") {
+                security.tls = Some(tls::read(&merged)?);
+            }
+        }
+        let bootstrap = addresses(&merged, &security)?;
+        Ok(Self { bootstrap, security, login_doubt, shown: merged.shown() })
     }
 
     /// Never empty.
@@ -54,12 +71,29 @@ impl Settings {
         &self.bootstrap
     }
 
-    /// The same connection, for `rdkafka`.
-    pub fn client_config(&self) -> rdkafka::ClientConfig {
-        let servers: Vec<_> = self.bootstrap.iter().map(Address::to_string).collect();
-        let mut config = rdkafka::ClientConfig::new();
-        config.set(keys::BOOTSTRAP, servers.join(","));
-        config
+    pub fn security(&self) -> &Security {
+        &self.security
+    }
+
+    /// The setting to change, as the user wrote it and with its origin, or else as their dialect calls it.
+    pub fn dialect_name(&self, purpose: Purpose) -> String {
+        let (names, java, librdkafka) = keys::names(purpose, matches!(self.security.login, Some(Login::OAuth { .. })));
+        let used = names.iter().rev().filter_map(|name| self.shown.iter().find(|s| s.used && s.key == *name));
+        match used.max_by_key(|shown| shown.origin.strength()) {
+            Some(shown) => format!("{} ({})", shown.key, shown.origin),
+            None if keys::is_java(self.shown.iter().map(|shown| shown.key.clone())) => java.to_owned(),
+            None => librdkafka.to_owned(),
+        }
+    }
+
+    /// How the credentials may have been meant otherwise than they were read. For when a login is refused.
+    pub fn login_doubt(&self) -> Option<&str> {
+        self.login_doubt.as_deref()
+    }
+
+    /// Every setting that was given, from the weakest to the strongest.
+    pub fn shown(&self) -> &[Shown] {
+        &self.shown
     }
 }
 
@@ -81,112 +115,61 @@ impl fmt::Display for Origin {
     }
 }
 
-/// The last value given for each key. It holds secrets, so it is not `Debug`.
-#[derive(Default)]
-struct Merged(BTreeMap<String, (String, Origin)>);
-
-impl Merged {
-    fn set(&mut self, key: &str, value: &str, origin: Origin) {
-        self.0.insert(keys::canonical(key), (value.trim().to_owned(), origin));
-    }
-
-    fn add_file(&mut self, path: &Path) -> Result<(), Error> {
-        let unreadable = |reason: String| Error::SettingsFile { path: path.to_owned(), reason };
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes))
-            .map_err(|error| unreadable(error.to_string()))?;
-        if bytes.len() as u64 > FILE_BYTES_MAX {
-            let reason = "it is over 1 MiB; -F takes a file of KEY=VALUE lines";
-            return Err(unreadable(reason.to_owned()));
+impl Origin {
+    fn strength(&self) -> u8 {
+        match self {
+            Self::File { .. } => 0,
+            Self::Variable(_) => 1,
+            Self::Flag(_) => 2,
         }
-        for line in PropertiesIter::new(bytes.as_slice()) {
-            let line = line.map_err(|error| unreadable(error.to_string()))?;
-            if let LineContent::KVPair(key, value) = line.content() {
-                let (path, line) = (path.to_owned(), line.line_number());
-                self.set(key, value, Origin::File { path, line });
-            }
-        }
-        Ok(())
-    }
-
-    /// Kubernetes sets variables with our prefix for a service called `hopline-kafka`, so only a
-    /// near miss counts as a typo.
-    fn add_variables(&mut self, env: impl Iterator<Item = (String, String)>) -> Result<(), Error> {
-        for (name, value) in env.filter(|(_, value)| !value.is_empty()) {
-            let Some(rest) = name.strip_prefix(VARIABLE_PREFIX) else {
-                continue;
-            };
-            let key = keys::canonical(&rest.replace('_', "."));
-            if !keys::is_known(&key) && keys::nearest(&key).is_some() {
-                return Err(unknown(key, Origin::Variable(name)));
-            }
-            self.set(&key, &value, Origin::Variable(name));
-        }
-        Ok(())
-    }
-
-    fn add_overrides(&mut self, overrides: &[String]) -> Result<(), Error> {
-        for (pair, position) in overrides.iter().zip(1..) {
-            let (key, value) = pair.split_once('=').ok_or(Error::BadOverride { position })?;
-            let key = keys::canonical(key);
-            if !keys::is_known(&key) {
-                return Err(unknown(key, Origin::Flag("-X")));
-            }
-            self.set(&key, value, Origin::Flag("-X"));
-        }
-        Ok(())
-    }
-
-    /// Kafka's clients ignore TLS and SASL settings under plaintext. We do so only when plaintext
-    /// is asked for by name, since otherwise the user may believe that they protect the connection.
-    fn require_plaintext(&self) -> Result<(), Error> {
-        let (setting, origin) = match self.0.get(keys::SECURITY_PROTOCOL) {
-            Some((value, _)) if value.eq_ignore_ascii_case("PLAINTEXT") => return Ok(()),
-            Some((value, origin)) => match secure_protocol(value) {
-                Some(protocol) => (format!("security.protocol={protocol}"), origin),
-                None => ("this value of security.protocol".to_owned(), origin),
-            },
-            None => {
-                let mut given = self.0.iter().filter(|(_, (value, _))| !value.is_empty());
-                match given.find(|(key, _)| keys::is_security(key)) {
-                    Some((key, (_, origin))) => (key.escape_debug().to_string(), origin),
-                    None => return Ok(()),
-                }
-            }
-        };
-        let origin = origin.clone();
-        Err(Error::Insecure { origin, setting })
-    }
-
-    fn bootstrap(&self) -> Result<Vec<Address>, Error> {
-        let (list, origin) = self.0.get(keys::BOOTSTRAP).ok_or(Error::NoBootstrap)?;
-        let addresses: Vec<_> = list
-            .split(|c: char| c == ',' || c.is_whitespace())
-            .filter(|entry| !entry.is_empty())
-            .map(|entry| listener_address(entry, origin.clone()))
-            .collect::<Result<_, _>>()?;
-        if addresses.is_empty() {
-            return Err(Error::NoBootstrap);
-        }
-        Ok(addresses)
     }
 }
 
-/// An address, perhaps copied from a broker's `listeners` with the listener's name before it.
-fn listener_address(entry: &str, origin: Origin) -> Result<Address, Error> {
-    let (listener, address) = entry.split_once("://").unwrap_or(("", entry));
-    if let Some(protocol) = secure_protocol(listener) {
-        let setting = format!("an address that starts with {protocol}://");
-        return Err(Error::Insecure { origin, setting });
+/// None for plaintext. Kafka's clients ignore TLS and SASL settings under plaintext. We do so only when
+/// it is asked for by name, since otherwise the user may believe that they protect the connection.
+fn protocol(merged: &Merged) -> Result<Option<(&'static str, Given)>, Error> {
+    match merged.get(&[keys::SECURITY_PROTOCOL])? {
+        Some(given) if given.value.eq_ignore_ascii_case("PLAINTEXT") => Ok(None),
+        Some(given) => match secure_protocol(&given.value) {
+            Some(name) => Ok(Some((name, given))),
+            None => Err(given.error("must be PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL")),
+        },
+        None => match merged.in_force().find(|given| keys::is_security(&given.key)) {
+            Some(given) => Err(given.error(
+                "has no effect without security.protocol; set that to SSL, SASL_SSL or SASL_PLAINTEXT, \
+                 or to PLAINTEXT to connect unprotected",
+            )),
+            None => Ok(None),
+        },
     }
+}
+
+fn addresses(merged: &Merged, security: &Security) -> Result<Vec<Address>, Error> {
+    let given = merged.get(&[keys::BOOTSTRAP])?.ok_or(Error::NoBootstrap)?;
+    let entries = given.value.split(|c: char| c == ',' || c.is_whitespace()).filter(|entry| !entry.is_empty());
+    let addresses: Vec<_> = entries.map(|entry| listener_address(entry, &given, security)).collect::<Result<_, _>>()?;
+    if addresses.is_empty() {
+        return Err(Error::NoBootstrap);
+    }
+    Ok(addresses)
+}
+
+/// An address, perhaps copied from a broker's `listeners` with the listener's name before it.
+fn listener_address(entry: &str, given: &Given, security: &Security) -> Result<Address, Error> {
+    let (listener, address) = entry.split_once("://").unwrap_or(("", entry));
+    if let Some(name) = secure_protocol(listener)
+        && ((name.ends_with("SSL") && security.tls.is_none()) || security.protocol() == "PLAINTEXT")
+    {
+        let actual = security.protocol();
+        return Err(given.error(format!("has {name}:// but the protocol is {actual}; set security.protocol={name}")));
+    }
+    if address.contains('=') {
+        return Err(given.error("runs into another setting; put each on a line of its own, with no backslash between"));
+    }
+    let origin = given.origin.clone();
     Address::parse(address.trim_end_matches('/')).map_err(|reason| Error::BadAddress { origin, reason })
 }
 
 fn secure_protocol(name: &str) -> Option<&'static str> {
     SECURE_PROTOCOLS.into_iter().find(|protocol| protocol.eq_ignore_ascii_case(name))
-}
-
-fn unknown(key: String, origin: Origin) -> Error {
-    Error::UnknownSetting { suggestion: keys::nearest(&key), origin, key }
 }

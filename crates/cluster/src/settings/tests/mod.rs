@@ -1,3 +1,6 @@
+mod files;
+mod mistakes;
+
 use super::*;
 
 /// The addresses, or the error with the file's path replaced by `FILE`.
@@ -13,6 +16,26 @@ fn load(flag: Option<&str>, file: &[u8], overrides: &[&str], env: &[(&str, &str)
         }
         Err(error) => error.to_string().replace(saved.path().to_str().unwrap(), "FILE"),
     }
+}
+
+const FIXTURES: &str = "src/settings/fixtures";
+
+fn fixture(name: &str) -> String {
+    std::fs::read_to_string(format!("{FIXTURES}/{name}.properties")).unwrap()
+}
+
+/// In `overrides` and in errors, `~` stands for the folder of stores. Neither result may show a secret.
+#[track_caller]
+fn read(file: impl AsRef<[u8]>, overrides: &[&str]) -> Result<Settings, String> {
+    let saved = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&saved, file).unwrap();
+    let stores = format!("{FIXTURES}/stores");
+    let overrides: Vec<_> = overrides.iter().map(|pair| pair.replace('~', &stores)).collect();
+    let env = [("KAFKA_USER".to_owned(), "reader".to_owned())];
+    let settings = Settings::load(None, Some(saved.path()), &overrides, env.into_iter());
+    let printed = format!("{settings:?}");
+    assert!(!printed.contains("hunter2") && !printed.contains("BEGIN"), "{printed}");
+    settings.map_err(|error| error.to_string().replace(saved.path().to_str().unwrap(), "FILE").replace(&stores, "~"))
 }
 
 #[track_caller]
@@ -43,7 +66,7 @@ fn bad_addresses_are_explained() {
         (":9092", r#"-b: ":9092" has no valid host"#),
         ("a:1;b:2", r#"-b: "a:1;b:2" has no valid host"#),
         ("me:hunter2@a:1", "-b: an address cannot hold a user name"),
-        ("sasl_ssl://a:1", "-b: cannot honour an address that starts"),
+        ("sasl_ssl://a:1", "-b: bootstrap.servers has SASL_SSL:// but the protocol is PLAINTEXT; set"),
         (",", "no broker address"),
     ] {
         assert_starts(load(Some(given), b"", &[], &[]), expected);
@@ -72,19 +95,17 @@ fn a_file_as_users_save_it() {
 }
 
 #[test]
-fn security_is_refused_by_name_and_never_echoed() {
-    let file = b"sasl.password=hunter2\nsecurity.protocol=sasl_ssl\n";
-    assert_starts(load(Some("a"), file, &[], &[]), "FILE line 2: cannot honour security.protocol=SASL_SSL");
+fn security_needs_a_protocol_and_plaintext_passes_over_it() {
     assert_starts(
         load(Some("a"), b"", &[], &[("HOPLINE_KAFKA_SASL_PASSWORD", "hunter2")]),
-        "HOPLINE_KAFKA_SASL_PASSWORD: cannot honour sasl.password",
+        "HOPLINE_KAFKA_SASL_PASSWORD: sasl.password has no effect without security.protocol; set that to",
     );
     assert_starts(
         load(Some("a"), b"", &["security.protocol=hunter2"], &[]),
-        "-X: cannot honour this value of security.protocol",
+        "-X: security.protocol must be PLAINTEXT,",
     );
-    let plaintext = ["security.protocol=PLAINTEXT"];
-    assert_eq!(load(Some("a"), file, &plaintext, &[]), "a:9092");
+    let file = b"sasl.password=hunter2\nssl.ca.location=/gone\nssl.crl.location=x\nsecurity.protocol=sasl_ssl\n";
+    assert_eq!(load(Some("a"), file, &["security.protocol=PLAINTEXT"], &[]), "a:9092");
 }
 
 #[test]
