@@ -176,5 +176,6 @@ pub struct Identity {
 /// Java 8 and OpenSSL 1 encrypt stores with RC2 and DES. No TLS cipher suite of our build uses them.
 fn enable_legacy_ciphers() {
     static LOADED: Once = Once::new();
-    LOADED.call_once(|| std::mem::forget(Provider::try_load(None, "legacy", true)));
+    // The legacy provider finds MD5 only in a default provider that was loaded by name.
+    LOADED.call_once(|| std::mem::forget(["default", "legacy"].map(|name| Provider::try_load(None, name, true))));
 }
