@@ -62,7 +62,7 @@ pub enum Fault {
     LoginExpected(Address, &'static str),
     #[error(
         "{0} takes no SASL login; give the port of a SASL listener, \
-         or set security.protocol=SSL (PLAINTEXT without TLS)"
+         or set security.protocol=SSL (PLAINTEXT if it has no TLS)"
     )]
     LoginUnwanted(Address),
     #[error("{0} is a Kafka controller; give the address of a broker's listener")]

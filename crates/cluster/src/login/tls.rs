@@ -94,7 +94,7 @@ impl Tls {
                 format!("is not valid before {}; check this machine's clock", certificate::date(leaf.not_before()))
             }
             HOST_MISMATCH | IP_MISMATCH => format!(
-                "is not for {}, but for {}; connect by a name that it has, or switch the check off with {}",
+                "is not for {}, but for {}; connect by a name that it has, or switch the check off by leaving {} empty",
                 address.host.escape_debug(),
                 brief(&certificate::hosts(leaf).join(", "), &[]),
                 self.settings.dialect_name(Purpose::HostCheck),

@@ -93,9 +93,8 @@ impl Tokens {
         client: &Client<'_>,
         scope: Option<&str>,
     ) -> Result<Fetched, String> {
-        let failed = |cause: &str, purpose| {
-            format!("{} ({cause}); check {}", http::without_secrets(url), self.settings.dialect_name(purpose))
-        };
+        let endpoint = self.settings.dialect_name(Purpose::TokenEndpoint);
+        let failed = |cause: &str, setting: &str| format!("{} ({cause}); check {setting}", http::without_secrets(url));
         let basic = client.basic();
         let form: Vec<_> =
             [("grant_type", "client_credentials")].into_iter().chain(scope.map(|s| ("scope", s))).collect();
@@ -107,17 +106,24 @@ impl Tokens {
             time_max: FETCH_TIME_MAX,
             bytes_max: BYTES_MAX,
         };
-        let answer = post.send().map_err(|cause| failed(&cause, Purpose::TokenEndpoint))?;
+        let answer = post.send().map_err(|cause| failed(&cause, &endpoint))?;
         let body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
         if !(200..300).contains(&answer.status) {
             let said = ["error", "error_description"].into_iter().filter_map(|field| body[field].as_str());
             let said: String =
                 said.map(|text| format!(", {}", brief(text, &[client.secret.expose(), &basic]))).collect();
-            let purpose =
-                if matches!(answer.status, 400 | 401 | 403) { Purpose::Credentials } else { Purpose::TokenEndpoint };
-            return Err(failed(&format!("it answered HTTP {}{said}", answer.status), purpose));
+            let secret = self.settings.dialect_name(Purpose::Credentials);
+            let setting = match answer.status {
+                _ if body["error"] == "invalid_scope" && secret.starts_with("sasl.jaas") => {
+                    format!("the scope in {secret}")
+                }
+                _ if body["error"] == "invalid_scope" => "sasl.oauthbearer.scope".to_owned(),
+                400 | 401 | 403 => format!("the client's id, and its secret in {secret}"),
+                _ => endpoint,
+            };
+            return Err(failed(&format!("it answered HTTP {}{said}", answer.status), &setting));
         }
-        granted(&body).ok_or_else(|| failed("its answer holds no access_token", Purpose::TokenEndpoint))
+        granted(&body).ok_or_else(|| failed("its answer holds no access_token", &endpoint))
     }
 }
 
