@@ -60,6 +60,7 @@ pub struct Merged {
     /// Where in `given` each key is last.
     last: BTreeMap<String, usize>,
     pub variables: BTreeMap<String, String>,
+    pub warnings: Vec<String>,
 }
 
 impl Merged {
@@ -78,7 +79,7 @@ impl Merged {
             && earlier.value != value
             && keys::is_ours(&key)
         {
-            tracing::warn!("{origin}: {} overrides another value on line {line}", escape(&key));
+            self.warnings.push(format!("{origin}: {} overrides another value on line {line}", escape(&key)));
             doubts.push(format!("it overrides another value on line {line}"));
         }
         self.given.push((Given { key, value, origin, doubts }, Cell::new(false)));

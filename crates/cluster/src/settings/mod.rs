@@ -31,6 +31,7 @@ pub struct Settings {
     security: Security,
     login_doubt: Option<String>,
     shown: Vec<Shown>,
+    warnings: Vec<String>,
 }
 
 impl Settings {
@@ -63,7 +64,7 @@ impl Settings {
             }
         }
         let bootstrap = addresses(&merged, &security)?;
-        Ok(Self { bootstrap, security, login_doubt, shown: merged.shown() })
+        Ok(Self { bootstrap, security, login_doubt, shown: merged.shown(), warnings: merged.warnings })
     }
 
     /// Never empty.
@@ -89,6 +90,11 @@ impl Settings {
     /// How the credentials may have been meant otherwise than they were read. For when a login is refused.
     pub fn login_doubt(&self) -> Option<&str> {
         self.login_doubt.as_deref()
+    }
+
+    /// What Kafka's tools accept in silence, but the user may not have meant.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Every setting that was given, from the weakest to the strongest.

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use hopline_cluster::Settings;
 
+use crate::output;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Kafka (also from HOPLINE_KAFKA_* variables)")]
 pub struct KafkaArgs {
@@ -23,7 +25,16 @@ impl KafkaArgs {
     pub fn settings(&self) -> Result<Settings, hopline_cluster::Error> {
         let variables =
             env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-        Settings::load(self.bootstrap_server.as_deref(), self.command_config.as_deref(), &self.settings, variables)
+        let settings = Settings::load(
+            self.bootstrap_server.as_deref(),
+            self.command_config.as_deref(),
+            &self.settings,
+            variables,
+        )?;
+        for warning in settings.warnings() {
+            output::tell(&format!("warning: {warning}"));
+        }
+        Ok(settings)
     }
 
     /// None when there is no flag, and no variable names a broker.

@@ -99,6 +99,14 @@ fn a_refused_login_can_say_what_is_doubtful() {
 }
 
 #[test]
+fn only_a_duplicate_with_another_value_is_warned_of() {
+    let file = "bootstrap.servers=a\nbootstrap.servers=a\nacks=0\nacks=1\nbootstrap.servers=b\n";
+    let settings = read(file, &["bootstrap.servers=c"]).unwrap();
+    let [warning] = settings.warnings() else { panic!("{:?}", settings.warnings()) };
+    assert!(warning.ends_with("line 5: bootstrap.servers overrides another value on line 2"), "{warning}");
+}
+
+#[test]
 fn a_damaged_jks_store_is_an_error() {
     let whole = std::fs::read(format!("{FIXTURES}/stores/client.jks")).unwrap();
     let password = Secret::new("hunter2");
