@@ -13,18 +13,22 @@ const NARROW: &str = "naming each service's group under [groups] narrows this";
 pub fn rights(options: &Options) -> Vec<Need> {
     let read = |name: Name| Right::topic(Read, name);
     let mut needs = vec![Need::required(read(Name::literal(&options.marker_topic)), "consume markers")];
+    let legs = options.routes.iter().flat_map(|route| &route.legs);
+    needs.extend(legs.flat_map(|leg| of_service(leg, options)));
+    // A retry or dead-letter topic that is seen is read.
+    let sees_all = needs.iter().any(|need| need.right == Right::topic(Describe, Name::Any));
     for route in &options.routes {
         let topics = route.topics().chain(route.dead_letters());
         needs.extend(topics.map(|topic| Need::required(read(Name::literal(topic)), "a topic of the routes")));
-        let mut inputs = &route.first;
-        for leg in &route.legs {
-            // With --topics, that alone says which other topics are read.
-            for topic in inputs.iter().filter(|_| options.topics.is_none()) {
-                let why = format!("{topic}, and its retry and dead-letter topics");
-                needs.push(Need { right: read(Name::prefixed(topic)), why, optional: !may_drop(leg) });
-            }
-            needs.extend(of_service(leg, options));
-            inputs = &leg.next;
+        let stages = [&route.first].into_iter().chain(route.legs.iter().map(|leg| &leg.next));
+        // With --topics, that alone says which other topics are read.
+        for (index, topics) in stages.enumerate().filter(|_| options.topics.is_none()) {
+            let optional = !sees_all && !route.legs.get(index).is_some_and(may_drop);
+            needs.extend(topics.iter().map(|topic| Need {
+                right: read(Name::prefixed(topic)),
+                why: format!("{topic}, and its retry and dead-letter topics"),
+                optional,
+            }));
         }
     }
     let why =

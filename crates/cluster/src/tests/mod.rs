@@ -1,6 +1,7 @@
 //! Whole scans of logs that are written as text, served by a scripted broker or from files.
 //! What real Kafka can be made to do is tested against it, in the program's `kafka` tests.
 
+mod access;
 mod addresses;
 mod fake;
 mod groups;

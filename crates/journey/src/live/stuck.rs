@@ -117,7 +117,7 @@ pub fn advice(reason: Reason, step: &StepName) -> String {
             format!("These were deleted unread. Restore them from their source, and raise the retention of {topic}.")
         }
         Reason::Unknown => format!(
-            "Name the consumer group of {service} under [groups] in the config, and check that hopline can read it and the topics."
+            "Name the consumer group of {service} under [groups] in the config, and check that hopline can read it and the topics. Grant any right that is named as missing."
         ),
     }
 }

@@ -29,9 +29,13 @@ fn rights_are_as_narrow_as_the_options_allow() {
     let texts = |options: &Options| Vec::from_iter(required(options).iter().map(Right::to_string));
     let mut options = Sim::new(&["a > s > b|dead! > t? > c > u"]).options;
     options.marker_topic = "m".into();
+    let topics = ["a", "b", "c"].map(|topic| format!("Read on topics prefixed {topic}")).join(", ");
+    assert_eq!(
+        texts(&options).join(", "),
+        format!("Read on topic dead, Read on topic m, {topics}, Describe on every topic, Describe on every group")
+    );
     let topics = ["b", "c", "dead", "m"].map(|topic| format!("Read on topic {topic}")).join(", ");
     let topics = format!("{topics}, Read on topics prefixed a");
-    assert_eq!(texts(&options).join(", "), format!("{topics}, Describe on every topic, Describe on every group"));
     options.groups = ["s", "t", "u"].map(|service| (service.to_owned(), format!("g{service}"))).into();
     let groups = ["gs", "gt", "gu"].map(|group| format!("Describe on group {group}")).join(", ");
     assert_eq!(texts(&options).join(", "), format!("{topics}, Describe on topics prefixed gs-, {groups}"));

@@ -1,5 +1,6 @@
 //! The scripted brokers as group coordinators.
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::*;
 
 use super::{State, code, name};
@@ -17,10 +18,17 @@ impl State {
         ListGroupsResponse::default().with_groups(groups.collect())
     }
 
-    pub fn describe_groups(&self, request: DescribeGroupsRequest) -> DescribeGroupsResponse {
+    pub fn describe_groups(&self, node: i32, request: DescribeGroupsRequest) -> DescribeGroupsResponse {
         let groups = request.groups.into_iter().map(|id| {
-            let members = vec![Default::default(); self.groups[id.as_str()].members];
-            describe_groups_response::DescribedGroup::default().with_group_id(id).with_members(members)
+            let group = self.groups.get(id.as_str());
+            // The first broker coordinates those that do not exist.
+            let is_elsewhere = group.map_or(0, |group| group.coordinator) != node;
+            let error = group.and_then(|group| group.error).or(is_elsewhere.then_some(ResponseError::NotCoordinator));
+            describe_groups_response::DescribedGroup::default()
+                .with_group_id(id)
+                .with_error_code(code(error))
+                .with_group_state(if group.is_some() { "Stable" } else { "Dead" }.into())
+                .with_members(vec![Default::default(); group.map_or(0, |group| group.members)])
         });
         DescribeGroupsResponse::default().with_groups(groups.collect())
     }

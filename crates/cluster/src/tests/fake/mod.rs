@@ -42,6 +42,8 @@ pub struct State {
     pub ports: [u16; 2],
     pub topics: BTreeMap<String, Hosted>,
     pub groups: BTreeMap<String, FakeGroup>,
+    /// Topics whose names begin with this are refused.
+    pub hidden: Option<&'static str>,
     /// The API key of each request so far.
     pub requests: Vec<ApiKey>,
     /// Caps a fetch, as a broker's own settings and the ends of its segments do.
@@ -142,7 +144,7 @@ impl State {
             ApiKey::DescribeProducers => reply(frame, |request, _| self.producers(request)),
             ApiKey::ListTransactions => reply(frame, |request, _| transactions(request)),
             ApiKey::ListGroups => reply(frame, |_: ListGroupsRequest, _| self.list_groups(node)),
-            ApiKey::DescribeGroups => reply(frame, |request, _| self.describe_groups(request)),
+            ApiKey::DescribeGroups => reply(frame, |request, _| self.describe_groups(node, request)),
             ApiKey::OffsetFetch => reply(frame, |request, v| self.group_offsets(request, v)),
             other => panic!("a reader has no business sending {other:?}"),
         })
@@ -169,7 +171,13 @@ impl State {
             None => self.topics.keys().map(|topic| name(topic)).collect(),
         };
         let topics = names.into_iter().map(|name| {
-            let leader = self.topics[name.as_str()].leader;
+            let is_hidden = self.hidden.is_some_and(|prefix| name.starts_with(prefix));
+            let Some(leader) = self.topics.get(name.as_str()).filter(|_| !is_hidden).map(|topic| topic.leader) else {
+                assert!(name.as_str() != "__consumer_offsets", "an old broker would create it");
+                use ResponseError::{TopicAuthorizationFailed, UnknownTopicOrPartition};
+                let error = if is_hidden { TopicAuthorizationFailed } else { UnknownTopicOrPartition };
+                return MetadataResponseTopic::default().with_name(Some(name)).with_error_code(error.code());
+            };
             let partition = MetadataResponsePartition::default().with_leader_id(leader.into());
             MetadataResponseTopic::default()
                 .with_is_internal(name.starts_with("__"))
