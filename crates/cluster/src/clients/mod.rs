@@ -36,10 +36,6 @@ impl Clients {
         if let Some(login) = &security.login {
             config.set("sasl.mechanism", login.mechanism());
             match login {
-                // For a NUL, rdkafka would return an error that holds the value.
-                Login::Plain { password, .. } | Login::Scram { password, .. } if password.expose().contains('\0') => {
-                    return Err(KafkaError::ClientCreation("the password holds a NUL character".to_owned()));
-                }
                 Login::Plain { user, password } | Login::Scram { user, password, .. } => {
                     config.set("sasl.username", user).set("sasl.password", password.expose());
                 }

@@ -1,7 +1,5 @@
 //! OAuth tokens: one that all logins share until it is due for renewal, or whatever a file holds.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
@@ -13,7 +11,7 @@ use openssl::x509::X509;
 use serde_json::Value;
 
 use super::brief;
-use crate::settings::{Purpose, TokenSource};
+use crate::settings::{Purpose, TokenSource, read_text};
 use crate::{Fault, Settings};
 
 const FETCH_TIME_MAX: Duration = Duration::from_secs(5);
@@ -31,7 +29,7 @@ pub struct Token(pub Secret);
 impl Token {
     /// Whatever else it held would break the login's message.
     fn new(text: &str) -> Option<Self> {
-        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = text.trim();
         (!text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())).then(|| Self(Secret::new(text)))
     }
 
@@ -106,7 +104,10 @@ impl Tokens {
             time_max: FETCH_TIME_MAX,
             bytes_max: BYTES_MAX,
         };
-        let answer = post.send().map_err(|cause| failed(&cause, &endpoint))?;
+        let answer = post.send().map_err(|cause| {
+            let trust = "https.ca.location, or ssl.truststore.location inside sasl.jaas.config";
+            failed(&cause, if cause.contains("UnknownIssuer") { trust } else { &endpoint })
+        })?;
         let body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
         if !(200..300).contains(&answer.status) {
             let said = ["error", "error_description"].into_iter().filter_map(|field| body[field].as_str());
@@ -155,12 +156,7 @@ fn granted(body: &Value) -> Option<Fetched> {
 }
 
 fn read(path: &Path) -> Result<Token, String> {
-    let mut text = String::new();
-    let size = File::open(path).and_then(|file| file.take(BYTES_MAX + 1).read_to_string(&mut text));
-    if size.map_err(|error| error.to_string())? as u64 > BYTES_MAX {
-        return Err("it is over 1 MiB".to_owned());
-    }
-    Token::new(&text).ok_or_else(|| "it must hold one token and nothing else".to_owned())
+    Token::new(&read_text(path)?).ok_or_else(|| "it must hold one token and nothing else".to_owned())
 }
 
 #[derive(Default)]

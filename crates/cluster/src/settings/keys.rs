@@ -1,5 +1,7 @@
 //! The names of the settings of Kafka's Java clients and of librdkafka.
 
+use hopline_runtime::text::escape;
+
 use super::Purpose;
 
 pub const BOOTSTRAP: &str = "bootstrap.servers";
@@ -130,6 +132,14 @@ pub fn is_name(key: &str) -> bool {
     key.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
 
+/// A key, without the secret that it runs into when the `=` between them is missing.
+pub fn printable(key: &str) -> String {
+    match MASKED.split_whitespace().find(|known| key.len() > known.len() && key.starts_with(known)) {
+        Some(known) => format!("{known}…"),
+        None => escape(key).into(),
+    }
+}
+
 /// Whether it only has an effect with TLS or a login.
 pub fn is_security(key: &str) -> bool {
     SECURITY_PREFIXES.iter().any(|start| key.starts_with(start))
@@ -199,10 +209,12 @@ pub fn names(purpose: Purpose, is_oauth: bool) -> (&'static [&'static str], &'st
 
 /// The known setting that `key` is most likely a misspelling of.
 pub fn nearest(key: &str) -> Option<&'static str> {
+    let slips_max = |known: &str| known.len().div_ceil(5);
     all()
+        .filter(|known| known.len().abs_diff(key.len()) <= slips_max(known))
         .map(|known| (strsim::damerau_levenshtein(key, known), known))
         .min()
-        .filter(|(distance, known)| *distance <= known.len().div_ceil(5))
+        .filter(|(distance, known)| *distance <= slips_max(known))
         .map(|(_, known)| known)
 }
 

@@ -1,6 +1,6 @@
 //! Every setting that was given, and which of them count.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
@@ -28,7 +28,7 @@ impl Given {
     pub fn error(&self, reason: impl Display) -> Error {
         let doubts: String = self.doubts.iter().map(|doubt| format!(" ({doubt})")).collect();
         let reason = format!("{reason}{doubts}");
-        Error::Setting { origin: self.origin.clone(), key: escape(&self.key).into(), reason }
+        Error::Setting { origin: self.origin.clone(), key: keys::printable(&self.key), reason }
     }
 
     pub fn secret(&self) -> Secret {
@@ -37,11 +37,9 @@ impl Given {
 
     /// The value, unless it is secret or looks as if a secret has slipped into it.
     pub fn printable(&self) -> String {
-        let is_suspect = |mark: &&str| self.value.contains(mark) && !(*mark == "@" && self.key == "sasl.username");
-        if keys::is_public(&self.key)
-            && self.value.len() <= SHOWN_BYTES_MAX
-            && !["=", "@", "-----"].iter().any(is_suspect)
-        {
+        let has = |mark: &str| self.value.contains(mark);
+        let is_suspect = has("=") || has("-----") || (has(":") && has("@"));
+        if keys::is_public(&self.key) && self.value.len() <= SHOWN_BYTES_MAX && !is_suspect {
             escape(&self.value).into()
         } else {
             Secret::MASK.to_owned()
@@ -60,7 +58,7 @@ pub struct Merged {
     /// Where in `given` each key is last.
     last: BTreeMap<String, usize>,
     pub variables: BTreeMap<String, String>,
-    pub warnings: Vec<String>,
+    pub warnings: RefCell<Vec<String>>,
 }
 
 impl Merged {
@@ -79,16 +77,27 @@ impl Merged {
             && earlier.value != value
             && keys::is_ours(&key)
         {
-            self.warnings.push(format!("{origin}: {} overrides another value on line {line}", escape(&key)));
+            self.warn(&origin, &key, &format!("overrides another value on line {line}"));
             doubts.push(format!("it overrides another value on line {line}"));
         }
         self.given.push((Given { key, value, origin, doubts }, Cell::new(false)));
     }
 
+    pub fn warn(&self, origin: &Origin, key: &str, what: &str) {
+        self.warnings.borrow_mut().push(format!("{origin}: {} {what}", keys::printable(key)));
+    }
+
+    /// A file may hold other programs' settings, so a near miss of one of ours is no error.
     pub fn add_file(&mut self, path: &Path) -> Result<(), Error> {
         let read = properties::read_text(path).and_then(|text| properties::parse(&text, false));
         for property in read.map_err(|reason| Error::SettingsFile { path: path.to_owned(), reason })? {
             let origin = Origin::File { path: path.to_owned(), line: property.line };
+            let key = keys::canonical(&property.key);
+            if !keys::is_known(&key)
+                && let Some(known) = keys::nearest(&key).filter(|known| keys::is_honoured(known))
+            {
+                self.warn(&origin, &key, &format!("is passed over; did you mean {known}?"));
+            }
             self.set(&property.key, &property.value, origin, property.doubt);
         }
         Ok(())
@@ -112,7 +121,9 @@ impl Merged {
 
     pub fn add_overrides(&mut self, overrides: &[String]) -> Result<(), Error> {
         for (pair, position) in overrides.iter().zip(1..) {
-            let split = pair.split_once('=').filter(|(key, _)| keys::is_name(key.trim()));
+            // A secret in base64, given alone, ends in `=`.
+            let is_bare = !pair.contains('.') && pair.ends_with('=') && !keys::is_known(pair.trim_end_matches('='));
+            let split = pair.split_once('=').filter(|(key, _)| keys::is_name(key.trim()) && !is_bare);
             let (key, value) = split.ok_or(Error::BadOverride { position })?;
             let key = keys::canonical(key);
             if !keys::is_known(&key) {
@@ -161,7 +172,7 @@ impl Merged {
     /// Stops at a setting with one of these prefixes that asks for something we do not do.
     pub fn refuse_others(&self, prefixes: &[&str]) -> Result<(), Error> {
         for given in self.in_force().filter(|given| prefixes.iter().any(|start| given.key.starts_with(start))) {
-            let remedy = format!("remove it, or unset it with -X {}=", escape(&given.key));
+            let remedy = format!("remove it, or unset it with -X {}=", keys::printable(&given.key));
             if let Some(stock) = keys::stock_values(&given.key) {
                 let given = providers::resolve(given, self)?;
                 if !given.list().all(|item| stock.split(' ').any(|known| keys::names_class(item, known))) {
@@ -183,9 +194,9 @@ impl Merged {
     pub fn shown(&self) -> Vec<Shown> {
         let show = |(given, used): &(Given, Cell<bool>)| {
             // A stray line of a key or a password reads as a name.
-            let is_name = keys::is_known(&given.key)
-                || (keys::is_name(&given.key) && given.key.contains('.') && !given.value.is_empty());
-            let key = if is_name { escape(&given.key).into() } else { Secret::MASK.to_owned() };
+            let is_name = keys::is_name(&given.key)
+                && (keys::is_known(&given.key) || (given.key.contains('.') && !given.value.is_empty()));
+            let key = if is_name { keys::printable(&given.key) } else { Secret::MASK.to_owned() };
             Shown { key, value: given.printable(), origin: given.origin.clone(), used: used.get() }
         };
         self.given.iter().map(show).collect()

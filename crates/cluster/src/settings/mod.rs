@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 pub use address::Address;
 use merged::{Given, Merged};
+pub(crate) use properties::read_text;
 pub use security::{Algorithms, Login, Purpose, ScramHash, Security, Shown, Tls, TokenSource};
 
 use crate::Error;
@@ -64,7 +65,7 @@ impl Settings {
             }
         }
         let bootstrap = addresses(&merged, &security)?;
-        Ok(Self { bootstrap, security, login_doubt, shown: merged.shown(), warnings: merged.warnings })
+        Ok(Self { bootstrap, security, login_doubt, shown: merged.shown(), warnings: merged.warnings.take() })
     }
 
     /// Never empty.

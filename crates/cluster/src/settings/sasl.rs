@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 
 use super::jaas::Jaas;
 use super::merged::{Given, Merged};
-use super::{Login, ScramHash, TokenSource, keys, stores};
+use super::{Login, ScramHash, TokenSource, keys, stores, tls};
 use crate::Error;
 
 const MECHANISMS: &str = "hopline has PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 and OAUTHBEARER";
@@ -126,6 +126,10 @@ impl Sasl<'_> {
             return Err(option.error("in sasl.jaas.config cannot be honoured for the token endpoint; remove it"));
         }
         let option = |name: &str| self.options.get(name).cloned();
+        if let Some(given) = option("ssl.protocol").filter(|given| !tls::allows_both_versions(given)) {
+            let what = "in sasl.jaas.config is passed over: the token endpoint is asked with TLS 1.2 or 1.3";
+            self.merged.warn(&given.origin, &given.key, what);
+        }
         let trusted =
             self.get(&keys::HTTPS_ROOTS, "ssl.truststore.location")?.or(option("ssl.truststore.certificates"));
         Ok(TokenSource::ClientCredentials {

@@ -43,8 +43,16 @@ pub fn identity(merged: &Merged) -> Result<Option<Identity>, Error> {
     let store_password = merged.get(&[STORE_PASSWORD])?;
     let key_password = merged.get(&[KEY_PASSWORD])?.or_else(|| store_password.clone());
     let store = open(&key_source, store_password.as_ref(), STORE_PASSWORD)?;
+    let is_one = chain_source.key == key_source.key;
+    let key = store.key(key_password.as_ref().map(Given::secret).as_ref());
+    // Java connects without a certificate then, and people do name their trust store twice.
+    if is_one && key_source.key == keys::KEY[0] && matches!(key, Err(StoreError::NoKey)) {
+        let what = format!("{} holds no private key, so no client certificate is sent", gives(&key_source));
+        merged.warn(&key_source.origin, &key_source.key, &what);
+        return Ok(None);
+    }
     let key =
-        store.key(key_password.as_ref().map(Given::secret).as_ref()).map_err(|error| match error {
+        key.map_err(|error| match error {
             StoreError::KeyPassword => match &key_password {
                 Some(password) if password.key == KEY_PASSWORD => {
                     password.error(format!("is not the password of the key in {}", subject(&key_source)))
@@ -56,7 +64,6 @@ pub fn identity(merged: &Merged) -> Result<Option<Identity>, Error> {
                 .error(format!("{} {error}; name a store with one, or set ssl.key.location", gives(&key_source))),
             _ => faulty(&key_source, &error),
         })?;
-    let is_one = chain_source.key == key_source.key;
     let store = if is_one { store } else { open(&chain_source, store_password.as_ref(), STORE_PASSWORD)? };
     store.identity(key).map(Some).map_err(|error| match error {
         StoreError::NoCertificate if is_one => {

@@ -34,7 +34,7 @@ fn algorithms(merged: &Merged) -> Result<Algorithms, Error> {
     let listed = merged.get(&["ssl.enabled.protocols"])?;
     if let Some(given) = listed.or(merged.get(&["ssl.protocol"])?) {
         let has = |name: &str| given.list().any(|item| item.eq_ignore_ascii_case(name));
-        let is_any = given.key == "ssl.protocol" && ["TLSv1.3", "TLS", "SSL", "Default"].into_iter().any(has);
+        let is_any = given.key == "ssl.protocol" && allows_both_versions(&given);
         algorithms.keep_versions(is_any || has("TLSv1.2"), is_any || has("TLSv1.3"), &given)?;
     }
     if let Some(given) = merged.get(&["ssl.cipher.suites"])? {
@@ -54,6 +54,11 @@ fn algorithms(merged: &Merged) -> Result<Algorithms, Error> {
         algorithms.check(&given)?;
     }
     Ok(algorithms)
+}
+
+/// Of a value of `ssl.protocol`.
+pub fn allows_both_versions(protocol: &Given) -> bool {
+    ["TLSv1.3", "TLS", "SSL", "Default"].iter().any(|name| name.eq_ignore_ascii_case(&protocol.value))
 }
 
 /// Java's one list covers both versions, so it rules out a version for which it has no suite.

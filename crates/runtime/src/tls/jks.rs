@@ -33,10 +33,7 @@ pub fn read(bytes: &[u8], password: Option<&Secret>) -> Result<Store, StoreError
 
 fn entries(rest: &mut &[u8]) -> Option<Store> {
     rest.split_off(..MAGIC.len())?;
-    let version = rest
-        .try_get_u32()
-        .ok()
-        .filter(|version| matches!(version, 1 | 2))?;
+    let version = rest.try_get_u32().ok().filter(|version| matches!(version, 1 | 2))?;
     let certificate = |rest: &mut &[u8]| {
         if version == 2 {
             let _type = field(rest, 2)?;
@@ -45,20 +42,12 @@ fn entries(rest: &mut &[u8]) -> Option<Store> {
     };
     let mut store = Store::default();
     for _ in 0..rest.try_get_u32().ok()? {
-        let (tag, _alias, _created) = (
-            rest.try_get_u32().ok()?,
-            field(rest, 2)?,
-            rest.try_get_u64().ok()?,
-        );
+        let (tag, _alias, _created) = (rest.try_get_u32().ok()?, field(rest, 2)?, rest.try_get_u64().ok()?);
         match tag {
             KEY_ENTRY => {
                 store.keys.push(Key::Jks(field(rest, 4)?.to_vec()));
                 for position in 0..rest.try_get_u32().ok()? {
-                    let list = if position == 0 {
-                        &mut store.certificates
-                    } else {
-                        &mut store.issuers
-                    };
+                    let list = if position == 0 { &mut store.certificates } else { &mut store.issuers };
                     list.push(certificate(rest)?);
                 }
             }
@@ -73,18 +62,12 @@ fn entries(rest: &mut &[u8]) -> Option<Store> {
 pub fn key(protected: &[u8], password: &str) -> Result<PKey<Private>, StoreError> {
     let mut info = der_value(&mut &*protected).ok_or(DAMAGED)?;
     let _algorithm = der_value(&mut info);
-    let (salt, rest) = der_value(&mut info)
-        .and_then(<[u8]>::split_first_chunk::<DIGEST_BYTES>)
-        .ok_or(DAMAGED)?;
+    let (salt, rest) = der_value(&mut info).and_then(<[u8]>::split_first_chunk::<DIGEST_BYTES>).ok_or(DAMAGED)?;
     let (encrypted, digest) = rest.split_last_chunk::<DIGEST_BYTES>().ok_or(DAMAGED)?;
     let password = utf16(password);
     let hash = |bytes: &[u8]| sha1(&[&password, bytes].concat());
     let stream = std::iter::successors(Some(hash(salt)), |last| Some(hash(last))).flatten();
-    let plain: Vec<_> = encrypted
-        .iter()
-        .zip(stream)
-        .map(|(byte, mask)| byte ^ mask)
-        .collect();
+    let plain: Vec<_> = encrypted.iter().zip(stream).map(|(byte, mask)| byte ^ mask).collect();
     if hash(&plain) != *digest {
         return Err(StoreError::KeyPassword);
     }

@@ -23,9 +23,7 @@ pub enum StoreError {
     Jceks,
     #[error("is {0} that is damaged or cut short; copy it again")]
     Damaged(&'static str),
-    #[error(
-        "is a PKCS12 store that cannot be decrypted; export it again, with one password for it and its key"
-    )]
+    #[error("is a PKCS12 store that cannot be decrypted; export it again, with one password for it and its key")]
     Undecryptable,
     #[error("does not open with this password")]
     StorePassword,
@@ -35,9 +33,7 @@ pub enum StoreError {
     NoCertificate,
     #[error("holds no private key")]
     NoKey,
-    #[error(
-        "holds no certificate that matches the private key; give the key and the certificate of one pair"
-    )]
+    #[error("holds no certificate that matches the private key; give the key and the certificate of one pair")]
     Mismatch,
     #[error("holds a certificate that expired on {0}; renew it")]
     Expired(String),
@@ -69,15 +65,9 @@ impl Store {
         } else if let Ok(store) = Pkcs12::from_der(bytes) {
             Self::from_pkcs12(&store, password.map_or("", Secret::expose))
         } else if let Ok(certificate) = X509::from_der(bytes) {
-            Ok(Self {
-                certificates: vec![certificate],
-                ..Self::default()
-            })
+            Ok(Self { certificates: vec![certificate], ..Self::default() })
         } else if let Ok(key) = PKey::private_key_from_der(bytes) {
-            Ok(Self {
-                keys: vec![Key::Open(key)],
-                ..Self::default()
-            })
+            Ok(Self { keys: vec![Key::Open(key)], ..Self::default() })
         } else {
             pem::read(&String::from_utf8_lossy(bytes))
         }
@@ -89,22 +79,11 @@ impl Store {
             return Err(StoreError::StorePassword);
         }
         let parsed = store.parse2(password).map_err(|stack| {
-            let is_mac = stack
-                .errors()
-                .iter()
-                .any(|error| error.reason() == Some("mac verify failure"));
-            if is_mac {
-                StoreError::StorePassword
-            } else {
-                StoreError::Undecryptable
-            }
+            let is_mac = stack.errors().iter().any(|error| error.reason() == Some("mac verify failure"));
+            if is_mac { StoreError::StorePassword } else { StoreError::Undecryptable }
         })?;
         Ok(Self {
-            certificates: parsed
-                .cert
-                .into_iter()
-                .chain(parsed.ca.into_iter().flatten())
-                .collect(),
+            certificates: parsed.cert.into_iter().chain(parsed.ca.into_iter().flatten()).collect(),
             issuers: Vec::new(),
             keys: parsed.pkey.into_iter().map(Key::Open).collect(),
         })
@@ -112,11 +91,7 @@ impl Store {
 
     /// The certificates to trust. Never empty.
     pub fn roots(self) -> Result<Vec<X509>, StoreError> {
-        if self.certificates.is_empty() {
-            Err(StoreError::NoCertificate)
-        } else {
-            Ok(self.certificates)
-        }
+        if self.certificates.is_empty() { Err(StoreError::NoCertificate) } else { Ok(self.certificates) }
     }
 
     /// The first key that the password opens.
@@ -135,33 +110,20 @@ impl Store {
         if self.certificates.is_empty() {
             return Err(StoreError::NoCertificate);
         }
-        let matching = self
-            .certificates
-            .iter()
-            .filter(|c| c.public_key().is_ok_and(|public| public.public_eq(&key)));
+        let matching = self.certificates.iter().filter(|c| c.public_key().is_ok_and(|public| public.public_eq(&key)));
         let leaf = matching.reduce(|a, b| if b.not_after() > a.not_after() { b } else { a });
         let leaf = leaf.ok_or(StoreError::Mismatch)?;
         if Asn1Time::days_from_now(0).is_ok_and(|now| leaf.not_after() < now) {
             return Err(StoreError::Expired(leaf.not_after().to_string()));
         }
         // Java's brokers want the chain in order, and a store may hold unrelated certificates too.
-        let mut rest: Vec<_> = self
-            .certificates
-            .iter()
-            .chain(&self.issuers)
-            .filter(|c| *c != leaf)
-            .collect();
+        let mut rest: Vec<_> = self.certificates.iter().chain(&self.issuers).filter(|c| *c != leaf).collect();
         let chain = iter::successors(Some(leaf), |last| {
             let is_root = last.issued(last) == X509VerifyResult::OK;
-            let issuer = rest
-                .iter()
-                .position(|c| !is_root && c.issued(last) == X509VerifyResult::OK)?;
+            let issuer = rest.iter().position(|c| !is_root && c.issued(last) == X509VerifyResult::OK)?;
             Some(rest.remove(issuer))
         });
-        Ok(Identity {
-            key,
-            chain: chain.cloned().collect(),
-        })
+        Ok(Identity { key, chain: chain.cloned().collect() })
     }
 }
 

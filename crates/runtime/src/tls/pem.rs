@@ -16,14 +16,9 @@ pub fn read(text: &str) -> Result<Store, StoreError> {
     for block in blocks {
         let (label, rest) = block.split_once("-----").ok_or(DAMAGED)?;
         let (body, _) = rest.split_once("-----END ").ok_or(DAMAGED)?;
-        let block = format!(
-            "-----BEGIN {label}-----\n{}-----END {label}-----\n",
-            lines(body)
-        );
+        let block = format!("-----BEGIN {label}-----\n{}-----END {label}-----\n", lines(body));
         if matches!(label, "CERTIFICATE" | "X509 CERTIFICATE") && !body.contains(':') {
-            store
-                .certificates
-                .push(X509::from_pem(block.as_bytes()).map_err(|_| DAMAGED)?);
+            store.certificates.push(X509::from_pem(block.as_bytes()).map_err(|_| DAMAGED)?);
         } else if label.ends_with("PRIVATE KEY") {
             store.keys.push(Key::Pem(block));
         }
@@ -42,11 +37,7 @@ fn lines(body: &str) -> String {
         lines.push('\n');
     }
     let base64: Vec<_> = words.flat_map(str::chars).collect();
-    lines.extend(
-        base64
-            .chunks(LINE_CHARS)
-            .flat_map(|line| line.iter().chain(&['\n'])),
-    );
+    lines.extend(base64.chunks(LINE_CHARS).flat_map(|line| line.iter().chain(&['\n'])));
     lines
 }
 
@@ -57,11 +48,5 @@ pub fn key(block: &str, password: &str) -> Result<PKey<Private>, StoreError> {
         buffer[..length].copy_from_slice(&password.as_bytes()[..length]);
         Ok(length)
     });
-    key.map_err(|_| {
-        if block.contains("ENCRYPTED") {
-            StoreError::KeyPassword
-        } else {
-            DAMAGED
-        }
-    })
+    key.map_err(|_| if block.contains("ENCRYPTED") { StoreError::KeyPassword } else { DAMAGED })
 }

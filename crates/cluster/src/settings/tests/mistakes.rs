@@ -25,7 +25,8 @@ fn stores() {
         java-jks | ssl.truststore.password=hunter22␣ | FILE line 8: ssl.truststore.password is not the password of ~/trust.jks (the white space
         java-jks | ssl.key.password=hunter2 | FILE line 8: ssl.key.password is not the password of the key in ~/client.jks
         java-jks | ssl.key.password= | FILE line 4: ssl.keystore.location names ~/client.jks, which has a key with its own password; set ssl.key.password
-        java-jks | ssl.keystore.location=~/trust.jks | FILE line 8: ssl.keystore.location names ~/trust.jks, which holds no private key
+        java-jks | ssl.key.location=~/ca.pem | FILE line 8: ssl.key.location names ~/ca.pem, which holds no private key
+        java-jks | ssl.ca.location=/home/me@corp/ca.pem | FILE line 8: ssl.ca.location names /home/me@corp/ca.pem, which cannot
         java-jks | ssl.truststore.location=~/gone | FILE line 8: ssl.truststore.location names ~/gone, which cannot be read: No such file
         java-jks | ssl.truststore.location=~/make.sh | FILE line 8: ssl.truststore.location names ~/make.sh, which is not a PEM, DER, PKCS12 or JKS
         java-jks | ssl.ca.location=~/client.key | FILE line 8: ssl.ca.location names ~/client.key, which holds no certificate
@@ -104,6 +105,34 @@ fn only_a_duplicate_with_another_value_is_warned_of() {
     let settings = read(file, &["bootstrap.servers=c"]).unwrap();
     let [warning] = settings.warnings() else { panic!("{:?}", settings.warnings()) };
     assert!(warning.ends_with("line 5: bootstrap.servers overrides another value on line 2"), "{warning}");
+}
+
+#[test]
+fn what_java_lets_pass_is_warned_of() {
+    let jaas = |protocol: &str| fixture("oauth-java").replace("scope=", &format!("ssl.protocol={protocol} scope="));
+    for (file, expected) in [
+        ("bootstrap.servers=a\nsecurity.protocl=SSL".to_owned(), "line 2: security.protocl is passed over; did you"),
+        (jaas("TLSv1.2"), "line 7: ssl.protocol in sasl.jaas.config is passed over"),
+        (fixture("java-jks").replace("client.jks", "trust.jks"), "so no client certificate is sent"),
+    ] {
+        let settings = read(file, &[]).unwrap();
+        assert!(matches!(settings.warnings(), [warning] if warning.contains(expected)), "{:?}", settings.warnings());
+    }
+    for file in [jaas("SSL"), fixture("confluent-java")] {
+        assert!(read(file, &[]).unwrap().warnings().is_empty());
+    }
+}
+
+#[test]
+fn a_secret_that_runs_into_its_key_is_not_shown() {
+    for line in
+        ["sasl.passwordhunter2", "sasl.password-hunter2==", "sasl.pasword\"hunter2\"", "ssl.key.passwordhunter2=x"]
+    {
+        let printed = format!("{:?}", read(fixture("confluent-java") + line, &[]));
+        assert!(!printed.contains("hunter2"), "{printed}");
+    }
+    assert_starts(read("", &["hunter2=="]).unwrap_err(), "-X takes KEY=VALUE, but argument 1");
+    assert_starts(read("", &["sasl.passwordhunter2=="]).unwrap_err(), "-X: sasl.password… has no effect");
 }
 
 #[test]
