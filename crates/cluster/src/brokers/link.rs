@@ -60,7 +60,8 @@ impl Link {
         let dialled = dialer.dial(&self.address, &mut Steps::new()).await.map(Arc::new);
         match &dialled {
             Ok(connection) => (state.connection, state.outage) = (Some(connection.clone()), None),
-            Err(fault) if fault.is_refusal() => {
+            // The broker is not down for want of a token, and must not be given up on.
+            Err(fault) if fault.is_refusal() || matches!(fault, Fault::Token(_)) => {
                 (state.refusal, state.outage) = (Some((fault.clone(), Instant::now() + REFUSAL_REST_TIME)), None);
             }
             Err(fault) => state.outage = Some((fault.clone(), give_up_at)),

@@ -6,11 +6,17 @@ use futures_util::future::join_all;
 use hopline_wire::{RequestFrame, encode_response};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::Request;
+use openssl::asn1::Asn1Time;
+use openssl::hash::MessageDigest;
+use openssl::pkey::PKey;
+use openssl::ssl::{SslAcceptor, SslMethod};
+use openssl::x509::X509;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
+use crate::brokers::{Dialer, Steps, bootstrap};
 use crate::doctor::{Status, examine};
-use crate::{Settings, Source};
+use crate::{Brokers, Fault, Settings, Source};
 
 const PLAIN: [&str; 4] =
     ["security.protocol=SASL_PLAINTEXT", "sasl.mechanism=PLAIN", "sasl.username=me", "sasl.password=s3cr3t"];
@@ -168,6 +174,48 @@ async fn a_failing_token_endpoint_is_quoted_without_the_secret() {
         let message = Source::connect(&settings).await.err().unwrap().to_string();
         assert!(message.contains(expected) && !message.contains("s3cr3t"), "{message}");
     }
+}
+
+fn oauth(gate: &Shared, url: &str, more: &[&str]) -> Settings {
+    let url = format!("sasl.oauthbearer.token.endpoint.url={url}");
+    settings(gate, &[&["security.protocol=SASL_PLAINTEXT", "sasl.mechanism=OAUTHBEARER", &url], more].concat())
+}
+
+#[tokio::test]
+async fn a_broker_is_not_given_up_on_for_want_of_a_token() {
+    let (gate, file) = (start(0, usize::MAX).await, tempfile::NamedTempFile::new().unwrap());
+    let settings = oauth(&gate, &format!("file://{}", file.path().display()), &[]);
+    let dialer = Arc::new(Dialer::new(&settings).unwrap());
+    std::fs::write(&file, "a").unwrap();
+    let metadata = bootstrap(&dialer, &settings.bootstrap()[0], &mut Steps::new()).await.unwrap();
+    let brokers = Brokers::new(dialer, &metadata);
+    std::fs::write(&file, "").unwrap();
+    assert!(matches!(brokers.reach_all().await[0].2, Err(Fault::Token(_))));
+    std::fs::write(&file, "b").unwrap();
+    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+    brokers.reach_all().await.remove(0).2.unwrap();
+}
+
+#[tokio::test]
+async fn an_untrusted_token_endpoint_gets_no_secret_and_names_the_setting_for_trust() {
+    let mut acceptor = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls_server()).unwrap();
+    let key = PKey::private_key_from_pem(include_bytes!("../settings/fixtures/stores/client.key")).unwrap();
+    let mut certificate = X509::builder().unwrap();
+    certificate.set_version(2).unwrap();
+    certificate.set_pubkey(&key).unwrap();
+    certificate.set_not_before(&Asn1Time::from_unix(0).unwrap()).unwrap();
+    certificate.set_not_after(&Asn1Time::days_from_now(1).unwrap()).unwrap();
+    certificate.sign(&key, MessageDigest::sha256()).unwrap();
+    acceptor.set_certificate(&certificate.build()).unwrap();
+    acceptor.set_private_key(&key).unwrap();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/token", listener.local_addr().unwrap());
+    let server = std::thread::spawn(move || acceptor.build().accept(listener.accept().unwrap().0).is_err());
+    let trust = "https.ca.location=src/settings/fixtures/stores/ca.pem";
+    let client = ["sasl.oauthbearer.client.id=me", "sasl.oauthbearer.client.secret=s3cr3t", trust];
+    let message = Source::connect(&oauth(&start(0, 0).await, &url, &client)).await.err().unwrap().to_string();
+    assert!(message.contains("check https.ca.location"), "{message}");
+    assert!(server.join().unwrap());
 }
 
 #[tokio::test]
