@@ -54,7 +54,8 @@ enum Exit {
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let cli = Cli::try_parse().unwrap_or_else(|error| args::mask_stray_secret(error).exit());
+    let result = match cli.command {
         Command::Demo(args) => args.run(),
         Command::Serve(args) => args.run(),
         Command::Report(args) => args.run(),

@@ -3,7 +3,9 @@
 use std::env;
 use std::path::PathBuf;
 
+use clap::error::{ContextKind, ContextValue};
 use hopline_cluster::Settings;
+use hopline_runtime::Secret;
 
 use crate::output;
 
@@ -45,4 +47,18 @@ impl KafkaArgs {
             settings => settings.map(Some),
         }
     }
+}
+
+/// `-X sasl.password SECRET`, or a value with a space and no quotes, leaves a word that clap would quote.
+pub fn mask_stray_secret(mut error: clap::Error) -> clap::Error {
+    let words: Vec<_> = env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let after_settings = words.windows(3).filter(|three| three[0] == "-X" && !three[2].starts_with("--"));
+    for stray in after_settings.map(|three| ContextValue::String(three[2].clone())) {
+        for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue] {
+            if error.get(kind) == Some(&stray) {
+                error.insert(kind, ContextValue::String(format!("{} (the word after -X's value)", Secret::MASK)));
+            }
+        }
+    }
+    error
 }

@@ -6,5 +6,5 @@ mod secret;
 mod source;
 
 pub use access::AccessArgs;
-pub use kafka::KafkaArgs;
+pub use kafka::{KafkaArgs, mask_stray_secret};
 pub use source::{ReadArgs, SourceArgs};

@@ -115,3 +115,11 @@ fn a_web_server_is_named_within_ten_seconds() {
     });
     check_wrong_address(address);
 }
+
+#[test]
+fn a_secret_that_strays_from_its_setting_is_not_quoted() {
+    for command in ["doctor", "report", "trace"] {
+        let answer = hopline().run(&[command, "-X", "sasl.password", "hunter2"]).exits(2).says(&["-X"]);
+        assert!(!answer.stderr.contains("hunter2"), "{}", answer.stderr);
+    }
+}

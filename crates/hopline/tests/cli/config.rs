@@ -34,3 +34,10 @@ fn a_syntax_error_is_named_by_file_and_line() {
 fn a_missing_file_is_named() {
     on_orders().run(&["report", "stuck_trace", "--config", "absent.toml"]).exits(2).says(&["absent.toml"]);
 }
+
+#[test]
+fn a_secret_in_the_wrong_file_is_not_quoted() {
+    for text in ["\r\nkey-secret = \"hunter2\"", "\u{feff}# é\nsasl.password=hunter2"] {
+        assert!(!stuck_with_config(text).exits(2).says(&["hopline.toml line 2"]).stderr.contains("hunter2"));
+    }
+}
