@@ -43,7 +43,7 @@ impl Search {
         let correlated = spellings
             .iter()
             .flatten()
-            .flat_map(|id| [keys, Keys::Shown].map(|keys| Id::of_correlation(&keys.keep(id))));
+            .flat_map(|id| [keys, Keys::Shown].map(|keys| Id::of_correlation(&keys.sought(id))));
         Search::Ids(correlated.chain(trace.map(Id::of_trace)).collect())
     }
 

@@ -24,6 +24,7 @@ fn a_secret_turns_keys_into_hashes_that_can_be_searched() {
     let hash = stuck.lines("key").into_iter().find(|hash| journey.contains(hash)).expect(&journey);
     assert!(journey.contains("dropped") && !journey.contains("order-7"), "{journey}");
     assert_eq!(hopline.run(&["trace", "--key", &hash]).exits(0).stdout, journey);
+    assert_eq!(hopline.run(&["trace", &hash, "--correlate", "key"]).exits(0).stdout, journey);
     assert!(hopline.run(&["routes"]).exits(0).stdout.contains("keys = \"hash\""));
 }
 
