@@ -134,14 +134,14 @@ impl Tls {
     fn about_identity(&self, address: &Address, doubt: &str) -> String {
         let setting = self.settings.dialect_name(Purpose::Identity);
         let Some(ours) = self.given.identity.as_ref().and_then(|identity| identity.chain.first()) else {
-            return format!("{address} {doubt}wants a client certificate; give one with {setting}");
+            return format!("{address} {doubt}wants a client certificate; give a certificate and key with {setting}");
         };
         let subject = brief(&certificate::distinguished(ours.subject_name()), &[]);
         let expiry = certificate::has_expired(ours).then(|| certificate::date(ours.not_after()));
         let expiry = expiry.map(|date| format!(", which expired on {date}")).unwrap_or_default();
         format!(
             "{address} {doubt}refused the client certificate {subject}{expiry}; \
-             give a valid one from an issuer that the broker trusts with {setting}"
+             give a valid certificate from an issuer that the broker trusts with {setting}"
         )
     }
 }
