@@ -8,7 +8,7 @@ use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
-use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
+use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
 use rdkafka::{Message as _, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
@@ -122,8 +122,9 @@ fn send(producer: &FutureProducer, topic: &str, messages: &[Message]) -> KafkaRe
         (record.key, record.payload) = (message.key.as_ref(), message.value.as_ref());
         pending.push(producer.send_result(record).map_err(|(error, _)| error)?);
     }
-    let results = pending.into_iter().map(|sent| block_on(sent).expect("the producer lives"));
-    results.map(|result| result.map(|delivery| delivery.offset).map_err(|(error, _)| error)).collect()
+    let offset =
+        |sent: DeliveryFuture| Ok(block_on(sent).expect("the producer lives").map_err(|(error, _)| error)?.offset);
+    pending.into_iter().map(offset).collect()
 }
 
 fn read(consumer: &BaseConsumer, topic: &str) -> KafkaResult<Value> {

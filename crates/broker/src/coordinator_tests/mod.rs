@@ -13,7 +13,6 @@ mod transactions;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use hopline_wire::{decode_response, encode_request, split_response};
@@ -112,7 +111,7 @@ impl World {
     }
 
     fn send<R: Handle>(&self, request: R, version: i16) -> LocalBoxFuture<'static, R::Response> {
-        let frame = Bytes::from(encode_request(&request, version, 1, "client").unwrap());
+        let frame = encode_request(&request, version, 1, "client").unwrap();
         let answer = api::answer(self.node().clone(), ([127, 0, 0, 1], 1).into(), frame.slice(4..));
         Box::pin(async move {
             let (_, body) = split_response::<R>(answer.await.unwrap().unwrap().slice(4..), version).unwrap();

@@ -102,7 +102,11 @@ impl Brokers {
     }
 }
 
-pub(crate) async fn bootstrap(dialer: &Dialer, address: &Address, steps: &mut Steps) -> Result<MetadataResponse, Fault> {
+pub(crate) async fn bootstrap(
+    dialer: &Dialer,
+    address: &Address,
+    steps: &mut Steps,
+) -> Result<MetadataResponse, Fault> {
     let connection = dialer.dial(address, steps).await?;
     if connection.is_controller() {
         return Err(Fault::Controller(address.clone()));
