@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod config;
+mod drop_in;
 mod output;
 mod read;
 mod remote;
@@ -43,6 +44,12 @@ enum Command {
     Routes(commands::routes::Args),
     Doctor(commands::doctor::Args),
     Broker(commands::broker::Args),
+    /// Print log and index files, as kafka-dump-log does
+    DumpLog(drop_in::Raw),
+    /// Print partitions' offsets, as kafka-get-offsets does
+    GetOffsets(drop_in::Raw),
+    /// List, describe and abort transactions, as kafka-transactions does
+    Transactions(drop_in::Raw),
 }
 
 /// How a command ended. The worse of two is the greater.
@@ -54,6 +61,9 @@ enum Exit {
 }
 
 fn main() -> ExitCode {
+    if let Some(exit) = drop_in::run(std::env::args_os()) {
+        return exit;
+    }
     let cli = Cli::try_parse().unwrap_or_else(|error| args::mask_stray_secret(error).exit());
     let result = match cli.command {
         Command::Demo(args) => args.run(),
@@ -63,6 +73,9 @@ fn main() -> ExitCode {
         Command::Routes(args) => args.run(),
         Command::Doctor(args) => args.run(),
         Command::Broker(args) => args.run(),
+        Command::DumpLog(raw) => return commands::dump_log::run(raw.arguments),
+        Command::GetOffsets(raw) => return commands::get_offsets::run(raw.arguments),
+        Command::Transactions(raw) => return commands::transactions::run(raw.arguments),
     };
     let exit = result.unwrap_or_else(|error| {
         output::tell_error(&error);

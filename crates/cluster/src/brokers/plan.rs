@@ -123,6 +123,10 @@ fn offsets_request(targets: &[Target], position: Position) -> ListOffsetsRequest
         // A committed search would stop at the stable offset, and negative times are the codes above.
         Position::Time(time) => (time.max(0), Isolation::Uncommitted),
     };
+    request_at(targets, timestamp, isolation)
+}
+
+pub(super) fn request_at(targets: &[Target], timestamp: i64, isolation: Isolation) -> ListOffsetsRequest {
     let partition = |(partition, leader): &Target| {
         ListOffsetsPartition::default()
             .with_partition_index(partition.index)
@@ -136,7 +140,7 @@ fn offsets_request(targets: &[Target], position: Position) -> ListOffsetsRequest
         .with_topics(by_topic(targets, partition, topic))
 }
 
-fn offsets(response: ListOffsetsResponse) -> Answers<i64> {
+pub(super) fn offsets(response: ListOffsetsResponse) -> Answers<i64> {
     let mut answers = Answers::new();
     for topic in &response.topics {
         for p in &topic.partitions {

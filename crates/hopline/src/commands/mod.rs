@@ -1,7 +1,10 @@
 pub mod broker;
 pub mod demo;
 pub mod doctor;
+pub mod dump_log;
+pub mod get_offsets;
 pub mod report;
 pub mod routes;
 pub mod serve;
 pub mod trace;
+pub mod transactions;
