@@ -45,6 +45,8 @@ enum Fault {
     Varint,
     #[error("a tagged field is not of the size that it states")]
     TagSize,
+    #[error("a tag of {0} is above the largest that Kafka has")]
+    Tag(u32),
     #[error("decoding it would take more than the limit of {DECODED_BYTES_MAX} bytes")]
     TooLarge,
 }
@@ -81,6 +83,8 @@ impl Walk<'_> {
 
     fn tagged_field(&mut self, fields: &[Field]) -> Result<(), Fault> {
         let (tag, size) = (self.varint()?, self.varint()? as usize);
+        // The decoder would keep it as a negative one, which the encoder then counts but leaves out.
+        i32::try_from(tag).map_err(|_| Fault::Tag(tag))?;
         self.charge(TAG_DECODED_BYTES)?;
         let Some(field) = fields.iter().find(|field| field.tag_in(self.version) == Some(tag)) else {
             return self.skip(size);

@@ -234,6 +234,14 @@ fn a_tagged_field_cannot_hide_a_count() {
 }
 
 #[test]
+fn a_tag_that_could_not_be_written_again_is_refused() {
+    let body = |last_of_tag| Bytes::from(vec![0, 0, 0, 0, 1, 1, 0xff, 0xff, 0xff, 0xff, last_of_tag, 0]);
+    let largest = decode_response::<FindCoordinatorRequest>(body(0x07), 4).unwrap();
+    assert_eq!(crate::encode_response::<FindCoordinatorRequest>(&largest, 4, 1).unwrap().slice(9..), body(0x07));
+    check_refused(Key::Response(FindCoordinatorRequest::KEY), 4, &body(0x08), "a tag of 2415919103 is above");
+}
+
+#[test]
 fn true_counts_cannot_add_up_to_too_much() {
     // Four megabytes of empty topics, each with one unknown tag.
     let topics = 1_000_000;
