@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod fuzz;
 mod schemas;
 mod test;
 
@@ -24,6 +25,8 @@ enum Chore {
     /// Measure hopline's speed and memory
     #[command(subcommand)]
     Bench(bench::Benchmark),
+    /// Run the coverage-guided fuzz targets of the parsers
+    Fuzz(fuzz::Options),
     /// Keep a cluster up until interrupted, and print the variables that point the tests at it
     Kafka {
         #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=9))]
@@ -47,6 +50,7 @@ fn run(chore: Chore) -> Result<()> {
         Chore::Schemas => schemas::run(),
         Chore::Sample => cargo::run_to_end(Command::new(cargo::workload(Profile::Debug)?).arg("sample")),
         Chore::Bench(benchmark) => bench::run(&benchmark),
+        Chore::Fuzz(options) => fuzz::run(&options),
         Chore::Kafka { brokers } => keep_cluster(brokers.into()),
     }
 }
