@@ -1,6 +1,6 @@
 //! Runs cargo from a chore.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -37,6 +37,14 @@ pub enum Profile {
 /// Builds `hopline` and returns its path.
 pub fn hopline(profile: Profile) -> Result<PathBuf> {
     build(profile, &["--package", "hopline"], "hopline")
+}
+
+/// The program that `--binary` names, else a release build.
+pub fn hopline_or_release(binary: Option<&Path>) -> Result<PathBuf> {
+    match binary {
+        Some(file) => file.canonicalize().with_context(|| format!("cannot find {}", file.display())),
+        None => hopline(Profile::Release),
+    }
 }
 
 /// Builds the testbed's program that writes to Kafka, and returns its path.

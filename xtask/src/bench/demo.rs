@@ -12,7 +12,7 @@ use testbed::{Hopline, Process, Serve, wait_for};
 
 use super::cost::{Cost, resident_bytes};
 use super::table;
-use crate::cargo::{self, Profile};
+use crate::cargo;
 
 const STARTS: usize = 5;
 /// As often as an open page asks.
@@ -36,10 +36,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let program = match &options.binary {
-        Some(file) => file.canonicalize().with_context(|| format!("cannot find {}", file.display()))?,
-        None => cargo::hopline(Profile::Release)?,
-    };
+    let program = cargo::hopline_or_release(options.binary.as_deref())?;
     let hopline = Hopline::new(&program.to_string_lossy());
     let broker_starts = (0..STARTS).map(|_| time_broker(&program)).collect::<Result<Vec<_>>>()?;
     let demo_starts = (0..STARTS).map(|_| time_demo(&hopline)).collect();

@@ -3,6 +3,7 @@
 mod answers;
 mod cost;
 mod demo;
+mod inspect;
 mod rig;
 mod serve;
 mod table;
@@ -18,6 +19,8 @@ pub enum Benchmark {
     Serve(serve::Options),
     /// `hopline demo` and its broker: how soon they are ready, and what a long run costs
     Demo(demo::Options),
+    /// `hopline dump-log` and `hopline inspect`, against Kafka's DumpLogSegments on the same segments
+    Inspect(inspect::Options),
 }
 
 pub fn run(benchmark: &Benchmark) -> Result<()> {
@@ -25,5 +28,6 @@ pub fn run(benchmark: &Benchmark) -> Result<()> {
         Benchmark::Tracing(options) => tracing::run(options),
         Benchmark::Serve(options) => serve::run(options),
         Benchmark::Demo(options) => demo::run(options),
+        Benchmark::Inspect(options) => inspect::run(options),
     }
 }
