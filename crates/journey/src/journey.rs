@@ -154,6 +154,16 @@ pub struct JourneyStep {
     /// From arrival to the service's marker: the part spent waiting in the topic.
     pub waited_ms: Option<i64>,
     pub stuck_for_ms: Option<i64>,
+    #[serde(skip)]
+    pub transaction: Option<Place>,
+}
+
+/// Where a record of the transaction that holds up a step is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub topic: String,
+    pub partition: i32,
+    pub offset: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -316,6 +326,7 @@ impl JourneyStep {
             duration_ms: verdict.duration_ms(),
             waited_ms: claim.evidence.marker.or(claim.evidence.fetched).map(since_arrival),
             stuck_for_ms: reason.map(|_| since_arrival(situation.now_ms)),
+            transaction: situation.transaction_of(record, verdict),
         }
     }
 }

@@ -31,7 +31,9 @@ pub use analysis::{Analysis, Budget, Check, Coverage, Depth};
 pub use driver::{Planned, Request, clock_ms};
 pub use error::Error;
 pub use intake::Intake;
-pub use journey::{Found, Journey, JourneyRecord, JourneyStep, RecordOutcome, StepState, UntracedRecord, Wanted};
+pub use journey::{
+    Found, Journey, JourneyRecord, JourneyStep, Place, RecordOutcome, StepState, UntracedRecord, Wanted,
+};
 pub use judge::{Reason, Standing};
 pub use options::Options;
 pub use record::{Correlate, Counts, KeySecret, Keys};

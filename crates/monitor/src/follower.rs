@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hopline_cluster::{ScanOptions, Source, Topic};
+use hopline_inspect::watch::Glimpse;
 use hopline_journey::clock_ms;
 use hopline_journey::live::{Look, Tracker};
 use tokio::sync::watch;
 use tokio::task::{block_in_place, yield_now};
 use tokio::time::{Instant, sleep_until};
 
+use crate::transactions::Watcher;
 use crate::{Error, Published};
 
 /// From one look to the next. On a cluster so large that a look is slow, it is a few times that look's length.
@@ -26,8 +28,16 @@ const FETCH_MEMORY_BYTES: usize = 16 << 20;
 /// One thread stores what these take, so more would only wait for it.
 const INTAKE_THREADS_MAX: usize = 4;
 
+type Glimpses = watch::Sender<Arc<Glimpse>>;
+
 pub struct Follower {
-    source: Source,
+    tracing: Tracing,
+    watcher: Watcher,
+}
+
+struct Tracing {
+    source: Arc<Source>,
+    glimpses: Glimpses,
     tracker: Tracker,
     published: watch::Sender<Published>,
     max_bytes_per_second: Option<u64>,
@@ -39,7 +49,7 @@ pub struct Follower {
 
 /// Takes a look in the order that verdicts rely on: topics, then groups, then what those lists may hide, then end offsets.
 /// Returns the topics that are read.
-pub(crate) async fn look(source: &Source, tracker: &mut Tracker) -> Result<Vec<Topic>, Error> {
+pub(crate) async fn look(source: &Source, tracker: &mut Tracker, glimpses: &Glimpses) -> Result<Vec<Topic>, Error> {
     let time_ms = clock_ms();
     let topics = source.topics().await?;
     let read = tracker.select(&topics)?;
@@ -47,6 +57,12 @@ pub(crate) async fn look(source: &Source, tracker: &mut Tracker) -> Result<Vec<T
     let groups_at_ms = clock_ms();
     let sight = source.sight(&tracker.questions(&groups)).await?;
     let plan = source.plan_unsized(&read, tracker.since(&topics, &read, time_ms)).await?;
+    glimpses.send_replace(Arc::new(Glimpse {
+        time_ms: clock_ms(),
+        topics: read.iter().cloned().collect(),
+        spans: plan.spans.clone(),
+        groups: groups.groups.clone(),
+    }));
     let followed = among(&topics, &read);
     block_in_place(|| tracker.begin(Look { time_ms, topics, groups, groups_at_ms, sight, plan }))?;
     ask(source, tracker).await?;
@@ -72,22 +88,30 @@ impl Follower {
         tracker: Tracker,
         first_topics: Vec<Topic>,
         published: watch::Sender<Published>,
+        (glimpses, watcher): (Glimpses, Watcher),
         max_bytes_per_second: Option<u64>,
     ) -> Self {
-        Follower { source, tracker, published, max_bytes_per_second, first_topics, told: BTreeSet::new() }
+        let (source, told) = (Arc::new(source), BTreeSet::new());
+        let tracing = Tracing { source, glimpses, tracker, published, max_bytes_per_second, first_topics, told };
+        Follower { tracing, watcher }
     }
 
     /// Follows the cluster until `stop`. It waits out any trouble with the cluster, and fails only when the store does.
-    pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        let Follower { mut tracing, watcher } = self;
+        let source = tracing.source.clone();
         // Each write is whole, so the loop may be left wherever it waits.
         tokio::select! {
             biased;
             () = stop => {}
-            error = self.follow() => return Err(error),
+            error = tracing.follow() => return Err(error),
+            never = watcher.run(&source) => match never {},
         }
-        Ok(block_in_place(|| self.tracker.close())?)
+        Ok(block_in_place(|| tracing.tracker.close())?)
     }
+}
 
+impl Tracing {
     async fn follow(&mut self) -> Error {
         let (mut looked, mut next_look) = (Ok(std::mem::take(&mut self.first_topics)), Instant::now() + LOOK_EVERY);
         loop {
@@ -102,7 +126,7 @@ impl Follower {
             }
             sleep_until(next_look).await;
             let began = Instant::now();
-            looked = look(&self.source, &mut self.tracker).await;
+            looked = look(&self.source, &mut self.tracker, &self.glimpses).await;
             next_look = began + (began.elapsed() * LOOKS_PER_PAUSE).clamp(LOOK_EVERY, LOOK_EVERY_MAX);
         }
     }

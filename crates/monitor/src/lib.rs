@@ -3,16 +3,19 @@
 //! Internal to hopline: its interface may change with any release.
 
 mod follower;
+mod transactions;
 
 use std::sync::Arc;
 
 use hopline_cluster::{Settings, Source};
+use hopline_inspect::watch::{Excerpt, ExcerptError, Transactions};
 use hopline_journey::Options;
 use hopline_journey::live::{DataDir, Keeping, Tracker, View};
 use tokio::sync::watch;
 use tokio::task::block_in_place;
 
 pub use follower::Follower;
+use transactions::{Watched, Watcher};
 
 pub struct Config {
     pub settings: Settings,
@@ -34,7 +37,10 @@ pub enum Error {
 
 /// What the follower has made known so far.
 #[derive(Clone)]
-pub struct Monitor(watch::Receiver<Published>);
+pub struct Monitor {
+    published: watch::Receiver<Published>,
+    watched: Watched,
+}
 
 struct Published {
     view: Arc<View>,
@@ -43,12 +49,22 @@ struct Published {
 
 impl Monitor {
     pub fn view(&self) -> Arc<View> {
-        self.0.borrow().view.clone()
+        self.published.borrow().view.clone()
     }
 
     /// Why the cluster cannot be read just now.
     pub fn outage(&self) -> Option<String> {
-        self.0.borrow().outage.clone()
+        self.published.borrow().outage.clone()
+    }
+
+    /// Those that hold a followed partition back, or lately did.
+    pub fn transactions(&self) -> Arc<Transactions> {
+        self.watched.published.borrow().clone()
+    }
+
+    /// Reads the log around one offset of a followed topic.
+    pub async fn excerpt(&self, topic: String, partition: i32, offset: i64) -> Result<Excerpt, ExcerptError> {
+        self.watched.excerpt(topic, partition, offset).await
     }
 }
 
@@ -61,8 +77,12 @@ pub async fn start(config: Config) -> Result<(Monitor, Follower), Error> {
     }
     let cluster_id = source.cluster_id().map(str::to_owned);
     let mut tracker = block_in_place(|| Tracker::open(dir, cluster_id, options, keeping))?;
+    let glimpses = watch::Sender::default();
+    let bootstrap: Vec<String> = settings.bootstrap().iter().map(ToString::to_string).collect();
+    let (watcher, watched) = Watcher::new(bootstrap.join(","), glimpses.subscribe());
     // Until it has seen the groups, a view would call every unread record unknown.
-    let topics = follower::look(&source, &mut tracker).await?;
+    let topics = follower::look(&source, &mut tracker, &glimpses).await?;
     let (published, monitor) = watch::channel(Published { view: Arc::new(tracker.view()), outage: None });
-    Ok((Monitor(monitor), Follower::new(source, tracker, topics, published, max_bytes_per_second)))
+    let follower = Follower::new(source, tracker, topics, published, (glimpses, watcher), max_bytes_per_second);
+    Ok((Monitor { published: monitor, watched }, follower))
 }

@@ -147,6 +147,13 @@ fn every_page_shows_hostile_names_as_text_with_a_clean_console() {
     browser.click("[data-tip]");
     browser.wait_to_see("#tip", &["p99: 30ms"]);
 
+    let open = scope.service("late").transactional(SERVICE);
+    open.begin();
+    open.send(order());
+    browser.open(&serve.url("/transactions"));
+    shows(&[SERVICE, "Open, live"]);
+    open.abort();
+
     for report in Report::ALL {
         browser.open(&serve.url(&format!("/reports/{report}")));
         shows(&[&scope.name("placed"), &format!("hopline report {report} --from")]);
@@ -176,6 +183,8 @@ fn a_cluster_with_no_traces_shows_its_groups_and_how_to_get_more() {
         browser.open(&serve.url(path));
         browser.wait_to_see(".empty", &[text]);
     }
+    browser.open(&serve.url("/transactions"));
+    browser.wait_to_see(".empty", &["No transaction is holding anything back"]);
     assert_clean_console(&browser);
     serve.get("/?from=yesterday").has_status(400).says(&["yesterday", "-15m"]);
     serve.get("/reports/latencey").has_status(404).says(&["did you mean latency?"]);

@@ -74,8 +74,11 @@ impl Tour<'_> {
     fn take(demo: &Serve) {
         let tour = Tour { demo, browser: Browser::start() };
         tour.the_first_page_leads_to_a_reason();
-        tour.clears("stop", &["No consumer", "notify", "has no members"]);
-        tour.clears("transaction", &["Open transaction", "ship", "is in open transaction"]);
+        tour.an_aborted_order_leads_to_its_marker();
+        tour.shows("stop", &["No consumer", "notify", "has no members"]);
+        tour.clears("stop");
+        tour.shows("transaction", &["Open transaction", "ship", "is in open transaction"]);
+        tour.a_stuck_trace_leads_to_its_transaction_which_ends();
         tour.duplicates_are_counted();
         tour.drops_stay();
         assert_eq!(tour.browser.console(), [""; 0]);
@@ -92,11 +95,36 @@ impl Tour<'_> {
         assert_eq!([self.count("dropped"), self.count("duplicates")], [1, 0]);
     }
 
-    fn clears(&self, fault: &str, explanation: &[&str]) {
+    fn an_aborted_order_leads_to_its_marker(&self) {
+        self.browser.open(&self.demo.url("/search?q=order-1009"));
+        self.browser.click("#missing .to-transaction");
+        self.browser.wait_to_see("#selected", &["Aborted", "Marker"]);
+        self.browser.wait_to_see("#log [aria-current]", &["Aborted", "Abort marker"]);
+    }
+
+    fn a_stuck_trace_leads_to_its_transaction_which_ends(&self) {
+        let stuck_page = self.browser.run("return location.href");
+        self.browser.click("#traces .to-transaction");
+        self.browser.wait_to_see("#selected", &["Open, live", "ship", "Ongoing", "timeout", "shipped"]);
+        self.browser.wait_to_see("#log [aria-current]", &["Open"]);
+        self.press("transaction", "Mended");
+        self.browser.wait_to_see("#timeline [aria-current]", &["ship", "Committed", "lasted"]);
+        self.browser.open(stuck_page.as_str().unwrap());
+        self.has_cleared();
+    }
+
+    fn shows(&self, fault: &str, explanation: &[&str]) {
         self.inject(fault);
         self.browser.wait_to_see("#content .finding", explanation);
         self.browser.wait_to_see("#traces", &["order-1"]);
+    }
+
+    fn clears(&self, fault: &str) {
         self.press(fault, "Mended");
+        self.has_cleared();
+    }
+
+    fn has_cleared(&self) {
         self.browser.wait_to_see("#content", &["None for this reason now"]);
         self.settles();
         assert_eq!([self.count("dropped"), self.count("aborted"), self.count("duplicates")], [1, 1, 0]);

@@ -1,6 +1,7 @@
 //! A verdict in a sentence: the evidence, and what may still be true.
 
 use super::{Cause, Doubt, Proof, Situation, Verdict};
+use crate::journey::Place;
 use crate::names::closest;
 use crate::record::{Fact, Position};
 use crate::trace::Claim;
@@ -34,6 +35,20 @@ impl Situation {
             Verdict::Pending => "within its deadline".to_owned(),
             Verdict::Stuck(cause) => self.explain_cause(claim, record.at, cause),
         }
+    }
+
+    /// An open transaction goes by its first offset, which stays the same whichever trace it holds up.
+    pub fn transaction_of(&self, record: &Fact<'_>, verdict: Verdict) -> Option<Place> {
+        let (at, producer_id) = match verdict {
+            Verdict::Stuck(Cause::OutputOpen { at, producer_id }) => (at, Some(producer_id)),
+            Verdict::Stuck(Cause::BehindOpen { producer_id }) => (record.at, Some(producer_id)),
+            Verdict::Stuck(Cause::Aborted(at)) => (at, None),
+            _ => return None,
+        };
+        let open = self.open_transactions(at.topic, at.partition);
+        let open = open.iter().find(|open| Some(open.producer_id) == producer_id && open.first_offset <= at.offset);
+        let offset = open.map_or(at.offset, |open| open.first_offset);
+        Some(Place { topic: self.names.text(at.topic).to_string(), partition: at.partition, offset })
     }
 
     fn explain_cause(&self, claim: &Claim<'_>, at: Position, cause: Cause) -> String {

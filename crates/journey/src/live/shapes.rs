@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::Coverage;
+use crate::journey::Place;
 use crate::judge::Reason;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -140,4 +141,7 @@ pub struct StuckGroup {
     pub detail: String,
     /// What to do.
     pub advice: String,
+    /// That of the trace that has waited longest.
+    #[serde(skip)]
+    pub transaction: Option<Place>,
 }

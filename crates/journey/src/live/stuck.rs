@@ -26,12 +26,15 @@ impl View {
                 stuck_for_ms: None,
                 detail: String::new(),
                 advice,
+                transaction: None,
             }
         };
         for (&(step, reason), traces) in &self.stuck {
             let oldest = self.rows(step, reason, 0, 1).map_err(|source| self.failed(source))?.pop();
-            let (stuck_for_ms, detail) = oldest.map_or((None, String::new()), |row| (row.stuck_for_ms, row.detail));
-            groups.insert((step, reason), StuckGroup { traces: *traces, stuck_for_ms, detail, ..group(step, reason) });
+            let (stuck_for_ms, detail, transaction) =
+                oldest.map(|row| (row.stuck_for_ms, row.detail, row.transaction)).unwrap_or_default();
+            let found = StuckGroup { traces: *traces, stuck_for_ms, detail, transaction, ..group(step, reason) };
+            groups.insert((step, reason), found);
         }
         for backlog in self.situation.backlogs() {
             let (step, reason) = (backlog.step.key(), backlog.reason);

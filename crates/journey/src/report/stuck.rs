@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::Row;
 use crate::encoding::{decode, encode};
+use crate::journey::Place;
 use crate::judge::{Backlog, Judged, Reason, Situation, Verdict};
 use crate::record::Keys;
 use crate::spill::{ALL_KEYS, Sorted, Writer};
@@ -32,6 +33,8 @@ pub struct StuckRow {
     pub key_encoding: Option<String>,
     pub inferred: bool,
     pub detail: String,
+    #[serde(skip)]
+    pub transaction: Option<Place>,
 }
 
 impl StuckRow {
@@ -76,6 +79,7 @@ impl StuckRow {
                 offsets: None,
                 inferred: judged.trace.is_inferred(),
                 detail: situation.explain(claim, record, Verdict::Stuck(cause)),
+                transaction: situation.transaction_of(record, Verdict::Stuck(cause)),
             }
         });
         rows.collect()
@@ -102,6 +106,7 @@ impl StuckRow {
             key_encoding: None,
             inferred: false,
             detail: backlog.detail,
+            transaction: None,
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod params;
 pub(crate) mod report;
+mod transactions;
 
 use std::convert::Infallible;
 
@@ -35,6 +36,8 @@ pub fn router() -> Router<App> {
         .route("/api/v1/stuck", get(stuck))
         .route("/api/v1/stuck/traces", get(stuck_traces))
         .route(Journeys::PATH, get(journeys))
+        .route("/api/v1/transactions", get(transactions::all))
+        .route("/api/v1/transactions/around", get(transactions::around))
         .route("/api/v1/reports/{name}", get(report::report))
 }
 

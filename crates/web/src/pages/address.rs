@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use hopline_journey::Reason;
 use hopline_journey::live::StepName;
+use hopline_journey::{Place, Reason};
 use hopline_runtime::values::Time;
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -55,12 +55,15 @@ impl Range {
 
     /// Links to `path` in each of the usual ranges, keeping the parameter `kept`.
     pub fn picker(&self, path: &str, kept: (&str, Option<&str>)) -> Markup {
+        self.picker_to(|from| link(path, &[("from", Some(from)), kept]))
+    }
+
+    pub fn picker_to(&self, link: impl Fn(&str) -> String) -> Markup {
         let custom = PRESETS.iter().all(|(from, _)| *from != self.from).then_some((&*self.from, &*self.from));
         html! {
             nav.segments aria-label="Time range" {
                 @for (from, label) in PRESETS.into_iter().chain(custom) {
-                    a href=(link(path, &[("from", Some(from)), kept]))
-                        aria-current=[(from == self.from).then_some("true")] { (label) }
+                    a href=(link(from)) aria-current=[(from == self.from).then_some("true")] { (label) }
                 }
             }
         }
@@ -75,6 +78,11 @@ pub fn link(path: &str, params: &[(&str, Option<&str>)]) -> String {
 
 pub fn journey_link(trace_id: &str) -> String {
     link("/search", &[("id", Some(trace_id))])
+}
+
+pub fn transaction_link(Place { topic, partition, offset }: &Place) -> String {
+    let (partition, offset) = (partition.to_string(), offset.to_string());
+    link("/transactions", &[("topic", Some(topic)), ("partition", Some(&partition)), ("offset", Some(&offset))])
 }
 
 pub fn stuck_link(step: &StepName, reason: Reason) -> String {

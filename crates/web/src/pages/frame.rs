@@ -21,6 +21,7 @@ const THEME: &str = "M8 2.2a5.8 5.8 0 1 0 0 11.6a5.8 5.8 0 0 0 0-11.6v11.6M8 5h4
 pub enum Section {
     Pipeline,
     Stuck,
+    Transactions,
     Trends,
     Reports,
     Search,
@@ -92,6 +93,7 @@ fn header(page: &Page, status: &Status) -> Markup {
     let sections = [
         (Section::Pipeline, "Pipeline", ranged("/")),
         (Section::Stuck, "Stuck", "/stuck".to_owned()),
+        (Section::Transactions, "Transactions", ranged("/transactions")),
         (Section::Trends, "Trends", ranged("/trends")),
         (Section::Reports, "Reports", "/reports/delivery".to_owned()),
     ];

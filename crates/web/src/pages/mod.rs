@@ -14,6 +14,7 @@ mod search;
 mod stuck;
 #[cfg(test)]
 mod tests;
+mod transactions;
 mod trends;
 pub(crate) mod words;
 
@@ -48,6 +49,7 @@ pub(crate) fn router() -> Router<App> {
         .route("/", get(pipeline_page))
         .route("/search", get(search_page))
         .route("/stuck", get(stuck_page))
+        .route("/transactions", get(transactions_page))
         .route("/trends", get(trends_page))
         .route("/reports", get(async || Redirect::to("/reports/delivery")))
         .route("/reports/{name}", get(report_page))
@@ -115,6 +117,19 @@ async fn stuck_page(State(app): State<App>, Query(params): Query<Params>) -> Res
             Ok(stuck::one(&choice, &groups, &rows))
         })
         .await
+    })
+    .await
+}
+
+async fn transactions_page(State(app): State<App>, Query(params): Query<Params>) -> Response {
+    show(&app, async {
+        let (choice, monitor) = (transactions::Choice::new(&params, clock_ms())?, &app.monitor);
+        let around = match &choice.place {
+            Some(at) => Some(monitor.excerpt(at.topic.clone(), at.partition, at.offset).await),
+            None => None,
+        };
+        let (around, view) = (around.map(|read| read.map_err(|error| error.to_string())), monitor.view());
+        Ok(transactions::page(&choice, &monitor.transactions(), around.as_ref(), &view.status().coverage.topics))
     })
     .await
 }

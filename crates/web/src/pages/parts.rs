@@ -1,10 +1,11 @@
 //! Pieces that several pages share.
 
-use hopline_journey::Reason;
 use hopline_journey::live::{GroupLag, StepName};
+use hopline_journey::{Place, Reason};
 use hopline_runtime::text;
 use maud::{Markup, html};
 
+use super::address::transaction_link;
 use super::words;
 
 /// Each has a colour and a shape of its own.
@@ -98,6 +99,10 @@ pub fn empty(tone: Tone, title: &str, why: Markup) -> Markup {
 
 pub fn advice(advice: &str) -> Markup {
     html! { p.advice { strong { "What to do" } span { (text::escape(advice)) } } }
+}
+
+pub fn to_transaction(place: Option<&Place>) -> Markup {
+    html! { @if let Some(place) = place { a.to-transaction href=(transaction_link(place)) { "See the transaction" } } }
 }
 
 /// `link` leads to the page that skips so many of `total`.

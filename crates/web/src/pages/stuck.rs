@@ -117,6 +117,7 @@ fn finding(group: &StuckGroup, more: Markup) -> Markup {
             }
             (parts::advice(&group.advice))
             (more)
+            (parts::to_transaction(group.transaction.as_ref()))
         }
     }
 }
@@ -168,7 +169,10 @@ fn table(rows: &[StuckRow]) -> Markup {
                             }
                             td.number { (row.partition) } td.number { (row.offset) }
                             td.number { (row.stuck_for_ms.map_or(words::NONE.to_owned(), text::duration)) }
-                            td.prose.muted { (words::sentence(&row.detail)) }
+                            td.prose.muted {
+                                (words::sentence(&row.detail)) " "
+                                (parts::to_transaction(row.transaction.as_ref()))
+                            }
                         }
                     }
                 }

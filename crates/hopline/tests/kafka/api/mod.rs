@@ -6,6 +6,7 @@ mod extras;
 mod hostile;
 mod starting;
 mod trace;
+mod transactions;
 mod trouble;
 
 use std::io::{Read, Write};

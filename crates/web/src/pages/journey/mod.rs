@@ -86,6 +86,7 @@ fn explanation(record: &JourneyRecord, step: &JourneyStep) -> Markup {
                 p.evidence { strong { "Evidence" } span { (words::sentence(&step.detail)) } }
                 (parts::advice(&advice(reason, &at)))
                 a href=(stuck_link(&at, reason)) { "All traces stuck here" }
+                (parts::to_transaction(step.transaction.as_ref()))
             }
         }
     }

@@ -234,6 +234,7 @@ impl Waterfall<'_> {
             @if let Some(ms) = step.stuck_for_ms { span { "for " (duration(ms)) } }
             span { (timing(step)) }
             @if !is_timed { small { (words::sentence(&step.detail)) } }
+            (parts::to_transaction(step.transaction.as_ref()))
         };
         (label, marks, notes)
     }

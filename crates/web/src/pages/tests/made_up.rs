@@ -119,6 +119,7 @@ pub fn done(service: &str, next: &str, waited_ms: Option<i64>, duration_ms: i64)
         duration_ms: Some(duration_ms),
         waited_ms,
         stuck_for_ms: None,
+        transaction: None,
     }
 }
 
@@ -132,5 +133,6 @@ pub fn stuck(service: &str, reason: Reason, for_ms: i64) -> JourneyStep {
         duration_ms: None,
         waited_ms: None,
         stuck_for_ms: Some(for_ms),
+        transaction: None,
     }
 }

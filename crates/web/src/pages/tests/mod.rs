@@ -55,6 +55,7 @@ fn names_stay_text_on_every_page() {
         backlog_offsets: 0,
         stuck_for_ms: Some(1),
         detail: name.to_owned(),
+        transaction: None,
     };
     let series = Series {
         step,
