@@ -35,7 +35,7 @@ pub use clients::{PATIENCE, send};
 pub use cluster::{Cluster, ClusterOptions, ExtraListener};
 pub use embedded::Embedded;
 pub use http::{Http, Response};
-pub use java::{KAFKA_VERSION, java, kafka_jars, target_dir, workspace_dir};
+pub use java::{KAFKA_VERSION, java, java_of_kafka_3_4, kafka_jars, target_dir, workspace_dir};
 pub use kafka::{Kafka, now_ms, unique};
 pub use load::Load;
 pub use process::{Process, output, require};

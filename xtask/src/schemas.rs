@@ -1,4 +1,4 @@
-//! Extracts the layout of Kafka's requests, responses, headers and coordinator records from its jars.
+//! Extracts the layout of Kafka's requests, responses, headers and stored records from its jars.
 //!
 //! `crates/wire/src/schema.rs` reads the table that this writes.
 
@@ -11,8 +11,24 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 const TABLE: &str = "crates/wire/src/schemas.txt";
-const JARS: [&str; 3] = ["kafka-clients", "kafka-group-coordinator", "kafka-transaction-coordinator"];
-const DEFINITIONS: &str = "common/message";
+/// Each jar, with the folder of its definitions.
+const JARS: [(&str, &str); 5] = [
+    ("clients", "common/message"),
+    ("group-coordinator", "common/message"),
+    ("transaction-coordinator", "common/message"),
+    ("share-coordinator", "common/message"),
+    ("metadata", "common/metadata"),
+];
+/// Of the definitions of type `data`, those that records hold.
+const DATA: [&str; 7] = [
+    "ConsumerProtocolAssignment",
+    "ConsumerProtocolSubscription",
+    "KRaftVersionRecord",
+    "LeaderChangeMessage",
+    "SnapshotFooterRecord",
+    "SnapshotHeaderRecord",
+    "VotersRecord",
+];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -47,25 +63,33 @@ struct Field {
     tagged_versions: Option<String>,
     /// Some definitions quote the number.
     tag: Option<serde_json::Value>,
+    /// A bare `null` is a default too.
+    #[serde(default, deserialize_with = "given")]
+    default: Option<serde_json::Value>,
     fields: Option<Vec<Field>>,
+}
+
+fn given<'a, D: serde::Deserializer<'a>>(json: D) -> Result<Option<serde_json::Value>, D::Error> {
+    Deserialize::deserialize(json).map(Some)
 }
 
 pub fn run() -> Result<()> {
     let version = testbed::KAFKA_VERSION;
     let mut messages = Vec::new();
-    for jar in JARS {
-        let mut found = read_definitions(&testbed::kafka_jars()?.join(format!("{jar}-{version}.jar")))?;
-        found.retain(|message| message.kind != "data" && message.valid_versions != "none");
+    for (jar, folder) in JARS {
+        let mut found = read_definitions(&testbed::kafka_jars()?.join(format!("kafka-{jar}-{version}.jar")), folder)?;
+        found.retain(|message| message.valid_versions != "none");
+        found.retain(|message| message.kind != "data" || DATA.contains(&message.name.as_str()));
         found.sort_by(|a, b| (a.api_key, &a.name).cmp(&(b.api_key, &b.name)));
-        messages.extend(found);
+        messages.extend(found.into_iter().map(|message| (message, jar.strip_suffix("-coordinator").map(String::from))));
     }
 
     let mut table =
         format!("# Written by `cargo xtask schemas` from Kafka {version}'s jars; see NOTICE. Do not edit.\n");
-    for message in &messages {
+    for (message, coordinator) in &messages {
         write!(table, "\n{} {} {}", message.name, message.kind, message.valid_versions)?;
         let key = message.api_key.map(|key| key.to_string());
-        write_options(&mut table, &[("key", &key), ("flexible", &message.flexible_versions)])?;
+        write_options(&mut table, &[("key", &key), ("of", coordinator), ("flexible", &message.flexible_versions)])?;
         write_fields(&mut table, message, &message.fields, 1).with_context(|| message.name.clone())?;
     }
     fs::write(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(TABLE), table)?;
@@ -73,18 +97,18 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-fn read_definitions(jar: &Path) -> Result<Vec<Message>> {
+fn read_definitions(jar: &Path, definitions: &str) -> Result<Vec<Message>> {
     let folder = tempfile::tempdir()?;
     let status = Command::new("jar")
         .arg("xf")
         .arg(jar)
-        .arg(DEFINITIONS)
+        .arg(definitions)
         .current_dir(&folder)
         .status()
         .context("cannot run `jar`; install a JDK, such as Debian's default-jdk-headless")?;
     ensure!(status.success(), "`jar` could not unpack {}", jar.display());
     let mut messages = Vec::new();
-    for entry in fs::read_dir(folder.path().join(DEFINITIONS))? {
+    for entry in fs::read_dir(folder.path().join(definitions))? {
         let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == "json") {
             let text = fs::read_to_string(&path)?;
@@ -108,6 +132,8 @@ fn write_fields(table: &mut String, message: &Message, fields: &[Field], depth: 
         };
         write!(table, "{}{} {kind} {versions}", "  ".repeat(depth), field.name)?;
         let tag = field.tag.as_ref().map(|tag| tag.to_string().replace('"', ""));
+        // Only that of a tagged field has a bearing on what is read.
+        let default = tag.as_ref().and(field.default.as_ref()).map(|default| default.to_string().replace('"', ""));
         write_options(
             table,
             &[
@@ -115,6 +141,7 @@ fn write_fields(table: &mut String, message: &Message, fields: &[Field], depth: 
                 ("flexible", &field.flexible_versions),
                 ("tag", &tag),
                 ("tagged", &field.tagged_versions),
+                ("default", &default.filter(|default| !default.is_empty())),
             ],
         )?;
         write_fields(table, message, members.map_or(&[], Vec::as_slice), depth + 1)?;

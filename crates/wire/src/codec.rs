@@ -35,8 +35,12 @@ impl Codec {
     /// In order of id.
     pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
 
+    pub fn name(self) -> &'static str {
+        ["none", "gzip", "snappy", "lz4", "zstd"][self as usize]
+    }
+
     /// Compresses in the framing of the Java client, which every other client reads.
-    pub(crate) fn compress(self, bytes: &[u8]) -> Cow<'_, [u8]> {
+    pub fn compress(self, bytes: &[u8]) -> Cow<'_, [u8]> {
         let compressed = match self {
             Self::None => return bytes.into(),
             Self::Gzip => write_gzip(bytes),
@@ -50,7 +54,7 @@ impl Codec {
 
 impl fmt::Display for Codec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["none", "gzip", "snappy", "lz4", "zstd"][*self as usize])
+        f.write_str(self.name())
     }
 }
 
@@ -67,7 +71,7 @@ impl Scratch {
         Self::default()
     }
 
-    pub(crate) fn decompress<'a>(&'a mut self, codec: Codec, input: &'a [u8]) -> Result<&'a [u8], BatchError> {
+    pub fn decompress<'a>(&'a mut self, codec: Codec, input: &'a [u8]) -> Result<&'a [u8], BatchError> {
         let output = &mut self.output;
         output.filled = 0;
         let done = match codec {

@@ -8,6 +8,7 @@ mod builder;
 mod codec;
 mod error;
 mod frame;
+pub mod legacy;
 mod record;
 mod schema;
 #[cfg(test)]
@@ -24,5 +25,6 @@ pub use frame::{
     FRAME_BYTES_MAX, RequestFrame, decode_response, encode_request, encode_response, frame_size, split_response,
 };
 pub use record::{Headers, Record, Records};
+pub use schema::Stored;
 pub use value::{Schema, Value};
 pub use walk::DECODED_BYTES_MAX;

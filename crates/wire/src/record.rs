@@ -15,6 +15,23 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    /// Takes one off the front of a batch's decompressed payload, just as it is stored: its offset counts from the
+    /// batch's, and its timestamp is the producer's. `None` if its lengths do not add up.
+    #[inline(always)]
+    pub fn take(bytes: &mut &'a [u8], base_timestamp: i64) -> Option<Self> {
+        let (_attributes, mut fields) = take_nullable(bytes)??.split_first()?;
+        let timestamp = base_timestamp.wrapping_add(take(&mut fields)?);
+        let offset = take(&mut fields)?;
+        let key = take_nullable(&mut fields)?;
+        let value = take_nullable(&mut fields)?;
+        let header_count = u32::try_from(take(&mut fields)?).ok()?;
+        let mut headers = Headers(fields);
+        for _ in 0..header_count {
+            headers.next()?;
+        }
+        headers.0.is_empty().then_some(Record { offset, timestamp, key, value, headers: fields })
+    }
+
     /// Names and values in the order written, repeats included.
     #[inline]
     pub fn headers(&self) -> Headers<'a> {
@@ -55,18 +72,10 @@ impl<'a> Records<'a> {
 
     #[inline]
     fn take_record(&mut self) -> Option<Record<'a>> {
-        let (_attributes, mut fields) = take_nullable(&mut self.bytes)??.split_first()?;
-        let created = self.batch.base_timestamp.wrapping_add(take(&mut fields)?);
-        let offset = self.batch.base_offset().checked_add(take(&mut fields)?)?;
-        let key = take_nullable(&mut fields)?;
-        let value = take_nullable(&mut fields)?;
-        let header_count = u32::try_from(take(&mut fields)?).ok()?;
-        let mut headers = Headers(fields);
-        for _ in 0..header_count {
-            headers.next()?;
-        }
-        let timestamp = if self.batch.is_log_append_time() { self.batch.max_timestamp() } else { created };
-        headers.0.is_empty().then_some(Record { offset, timestamp, key, value, headers: fields })
+        let record = Record::take(&mut self.bytes, self.batch.base_timestamp)?;
+        let offset = self.batch.base_offset().checked_add(record.offset)?;
+        let timestamp = if self.batch.is_log_append_time() { self.batch.max_timestamp() } else { record.timestamp };
+        Some(Record { offset, timestamp, ..record })
     }
 
     #[inline]

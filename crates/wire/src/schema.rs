@@ -22,8 +22,22 @@ pub(crate) enum Key {
     Stored(&'static str),
 }
 
+/// The kinds of message in internal topics. Each numbers its own types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stored {
+    GroupKey,
+    GroupValue,
+    TransactionKey,
+    TransactionValue,
+    ShareKey,
+    ShareValue,
+    Metadata,
+}
+
 pub(crate) struct Message {
     pub name: &'static str,
+    /// For a record of an internal topic, its kind and the number of its type.
+    pub record: Option<(Stored, i16)>,
     pub versions: Versions,
     /// The versions with varint lengths and tagged fields.
     pub flexible: Versions,
@@ -37,6 +51,8 @@ pub(crate) struct Field {
     /// Of the message's flexible versions, those in which this field is flexible too.
     pub flexible: Versions,
     pub tag: Option<(u32, Versions)>,
+    /// Of a tagged field, if it is not zero or empty.
+    pub default: Option<&'static str>,
     pub is_array: bool,
     /// The field's type, or that of its elements.
     pub kind: Kind,
@@ -77,6 +93,10 @@ pub(crate) fn message(key: Key) -> Option<&'static Message> {
     TABLE.get(&key)
 }
 
+pub(crate) fn messages() -> impl Iterator<Item = &'static Message> {
+    TABLE.values()
+}
+
 impl Field {
     pub fn tag_in(&self, version: i16) -> Option<u32> {
         let (tag, versions) = self.tag.as_ref()?;
@@ -111,11 +131,22 @@ fn parse(table: &'static str) -> Option<HashMap<Key, Message>> {
             ("response", _) => Key::Response(option(line, "key=")?.parse().ok()?),
             ("header", "RequestHeader") => Key::RequestHeader,
             ("header", "ResponseHeader") => Key::ResponseHeader,
-            ("coordinator-key" | "coordinator-value", _) => Key::Stored(name),
+            ("coordinator-key" | "coordinator-value" | "metadata" | "data", _) => Key::Stored(name),
             _ => return None,
         };
         let flexible = parse_versions(option(line, "flexible=")?)?;
-        messages.insert(key, Message { name, versions, flexible, fields: parse_fields(&mut lines, 2)? });
+        let stored = match (option(line, "of="), kind) {
+            (Some("group"), "coordinator-key") => Some(Stored::GroupKey),
+            (Some("group"), _) => Some(Stored::GroupValue),
+            (Some("transaction"), "coordinator-key") => Some(Stored::TransactionKey),
+            (Some("transaction"), _) => Some(Stored::TransactionValue),
+            (Some("share"), "coordinator-key") => Some(Stored::ShareKey),
+            (Some("share"), _) => Some(Stored::ShareValue),
+            (_, "metadata") => Some(Stored::Metadata),
+            _ => None,
+        };
+        let record = stored.zip(option(line, "key=").and_then(|number| number.parse().ok()));
+        messages.insert(key, Message { name, record, versions, flexible, fields: parse_fields(&mut lines, 2)? });
     }
     Some(messages)
 }
@@ -148,6 +179,7 @@ fn parse_fields(lines: &mut Peekable<impl Iterator<Item = &'static str>>, indent
             nullable: parse_versions(option(line, "nullable=").unwrap_or("none"))?,
             flexible: parse_versions(option(line, "flexible=").unwrap_or("0+"))?,
             tag,
+            default: option(line, "default="),
             is_array: type_name.starts_with("[]"),
             decoded_bytes: kind.decoded_bytes(),
             kind,

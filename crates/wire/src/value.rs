@@ -3,7 +3,7 @@
 
 use bytes::{Buf, BufMut, Bytes};
 
-use crate::schema::{self, Field, Key, Kind, Message, Scalar};
+use crate::schema::{self, Field, Key, Kind, Message, Scalar, Stored};
 use crate::{DECODED_BYTES_MAX, WireError, varint, walk};
 
 const VALUES_MAX: usize = DECODED_BYTES_MAX / size_of::<(&str, Value)>();
@@ -32,11 +32,36 @@ impl Schema {
         schema::message(Key::Stored(name)).map(Schema)
     }
 
+    /// Every type of one kind, with its number.
+    pub fn all(kind: Stored) -> impl Iterator<Item = (i16, Schema)> {
+        schema::messages().filter_map(move |message| {
+            message.record.filter(|(own, _)| *own == kind).map(|(_, number)| (number, Schema(message)))
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        self.0.name
+    }
+
+    pub fn newest_version(self) -> i16 {
+        *self.0.versions.end()
+    }
+
     /// Decodes the message at the front of `bytes`. Like Kafka, it passes over what follows.
     pub fn decode(self, version: i16, bytes: &[u8]) -> Result<Value, WireError> {
-        walk::check(self.0, version, bytes)?;
-        let mut reader = Reader { bytes, form: self.form(version), values: 0 };
-        reader.fields(&self.0.fields).ok_or_else(|| self.malformed(version, "it is too large to decode".to_owned()))
+        self.read(version, bytes, true).map(|(value, _)| value)
+    }
+
+    /// The fields that Kafka's tools show, which leave out a tagged one at its default, and the bytes that they took.
+    pub fn decode_shown(self, version: i16, bytes: &[u8]) -> Result<(Value, usize), WireError> {
+        self.read(version, bytes, false)
+    }
+
+    fn read(self, version: i16, bytes: &[u8], keeps_defaults: bool) -> Result<(Value, usize), WireError> {
+        let size = walk::check(self.0, version, bytes)?;
+        let mut reader = Reader { bytes, form: self.form(version), values: 0, keeps_defaults };
+        let value = reader.fields(&self.0.fields);
+        Ok((value.ok_or_else(|| self.malformed(version, "it is too large to decode".to_owned()))?, size))
     }
 
     /// Appends to `out`. Fields that `version` lacks are passed over, and tagged ones may be left out.
@@ -206,11 +231,25 @@ impl Form {
     }
 }
 
+fn is_default(field: &Field, value: &Value) -> bool {
+    match (value, field.default) {
+        (Value::Null, default) => default == Some("null"),
+        (Value::Int(number), default) => default.unwrap_or("0").parse() == Ok(*number),
+        (Value::Bool(flag), default) => default.unwrap_or("false").parse() == Ok(*flag),
+        (Value::Uuid(bytes), None) => *bytes == [0; 16],
+        (Value::Text(text), None) => text.is_empty(),
+        (Value::Bytes(bytes), None) => bytes.is_empty(),
+        (Value::List(items), None) => items.is_empty(),
+        _ => false,
+    }
+}
+
 /// Reads bytes that have passed the walk.
 struct Reader<'a> {
     bytes: &'a [u8],
     form: Form,
     values: usize,
+    keeps_defaults: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -227,7 +266,10 @@ impl<'a> Reader<'a> {
                 Some(place) => {
                     // Of a repeated tag, the last counts.
                     found.retain(|(other, _)| *other != place);
-                    found.push((place, self.field(&fields[place])?));
+                    let value = self.field(&fields[place])?;
+                    if self.keeps_defaults || !is_default(&fields[place], &value) {
+                        found.push((place, value));
+                    }
                 }
                 None => _ = self.take(size as usize)?,
             }
