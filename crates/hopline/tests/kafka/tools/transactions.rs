@@ -1,5 +1,6 @@
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
-use testbed::{Answer, Hopline, Kafka, PATIENCE, send, unique, wait_for};
+use testbed::raw::{Raw, data};
+use testbed::{Answer, Cluster, ClusterOptions, Hopline, Kafka, PATIENCE, send, unique, wait_for};
 
 use super::{PROGRAM, column, compare, lines};
 
@@ -32,7 +33,7 @@ transactions %B abort --topic @t --partition 0 --start-offset 99
 transactions %B abort --topic @t --partition 0 --producer-id 1
 transactions %B abort --topic @t --partition 0 --producer-id 1 --producer-epoch 0
 ~ transactions %B abort --topic @t --partition 0 --producer-id 1 --producer-epoch 70000
-transactions %B abort --topic @t --p 0
+~ transactions %B abort --topic @t --p 0
 transactions %B desc
 transactions %B abort
 transactions %B forceTerminateTransaction
@@ -121,4 +122,35 @@ fn abort_and_force_terminate_end_a_transaction_in_silence() {
     start.add_partition_offset(&topic, 0, rdkafka::Offset::Beginning).unwrap();
     rdkafka::consumer::Consumer::assign(&consumer, &start).unwrap();
     assert_eq!(rdkafka::Message::offset(&consumer.poll(PATIENCE).unwrap().unwrap()), after);
+}
+
+#[test]
+fn a_hanging_transaction_is_found_as_kafkas_tool_finds_it_and_cleared() {
+    let settings = &["transaction.partition.verification.enable=false"];
+    let cluster = Cluster::start_with(1, &ClusterOptions { settings, ..ClusterOptions::default() }).unwrap();
+    let kafka = cluster.kafka();
+    transactions(kafka, "describe --transactional-id x").exits(1).says(&["could not be found"]);
+    Hopline::new(PROGRAM).run(&["get-offsets", "-b", &kafka.bootstrap]).exits(1).says(&["Could not match any"]);
+
+    let mut raw = Raw::connect(kafka);
+    raw.await_coordinators();
+    let topic = raw.new_topic(1);
+    // It writes to a partition that it never added to its transaction.
+    let writer = raw.init("hangs");
+    raw.produce(&topic, Some("hangs"), data(&writer, 0, 2));
+    let _live = leave_open(kafka, "lives", &topic);
+
+    let cases = "
+        transactions %B find-hanging --topic @ --max-transaction-timeout -1
+        transactions %B find-hanging --broker-id 1 --max-transaction-timeout -1
+        transactions %B find-hanging --topic @ --max-transaction-timeout 2147483647
+        transactions %B list";
+    let flag = format!("--bootstrap-server {}", kafka.bootstrap);
+    let answers = compare(&lines(cases, &[("%B", &flag), ("@", &topic)]));
+    assert_eq!(column(&answers[0], "ProducerId"), [writer.id.to_string()]);
+
+    transactions(kafka, &format!("abort --topic {topic} --partition 0 --start-offset 0")).exits(0);
+    let after = transactions(kafka, &format!("find-hanging --topic {topic} --max-transaction-timeout -1"));
+    assert_eq!(after.exits(0).stdout, answers[2].stdout);
+    assert_eq!(raw.fetch(&topic, 0, true).last_stable_offset, 2, "only the live one holds it back");
 }
