@@ -63,14 +63,9 @@ struct Field {
     tagged_versions: Option<String>,
     /// Some definitions quote the number.
     tag: Option<serde_json::Value>,
-    /// A bare `null` is a default too.
-    #[serde(default, deserialize_with = "given")]
+    /// As in Kafka's generator, a bare `null` is none, and only a quoted one makes the default null.
     default: Option<serde_json::Value>,
     fields: Option<Vec<Field>>,
-}
-
-fn given<'a, D: serde::Deserializer<'a>>(json: D) -> Result<Option<serde_json::Value>, D::Error> {
-    Deserialize::deserialize(json).map(Some)
 }
 
 pub fn run() -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod config;
+mod dump_log;
 mod java_library;
 mod keys;
 mod orders_sample;
