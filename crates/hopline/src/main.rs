@@ -42,6 +42,7 @@ enum Command {
     Report(commands::report::Args),
     Trace(commands::trace::Args),
     Routes(commands::routes::Args),
+    Inspect(commands::inspect::Args),
     Doctor(commands::doctor::Args),
     Broker(commands::broker::Args),
     /// Print log and index files, as kafka-dump-log does
@@ -71,6 +72,7 @@ fn main() -> ExitCode {
         Command::Report(args) => args.run(),
         Command::Trace(args) => args.run(),
         Command::Routes(args) => args.run(),
+        Command::Inspect(args) => args.run(),
         Command::Doctor(args) => args.run(),
         Command::Broker(args) => args.run(),
         Command::DumpLog(raw) => return commands::dump_log::run(raw.arguments),

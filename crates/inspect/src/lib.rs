@@ -3,6 +3,7 @@
 //! Internal to hopline. It also holds the drop-ins for three of Kafka's own tools.
 
 pub mod dump;
+pub mod logs;
 pub mod tools;
 pub mod watch;
 pub mod why;

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::Error;
 
@@ -16,7 +16,19 @@ pub type LogStarts = HashMap<(String, i32), i64>;
 
 /// Empty if `log_dir` has no such file.
 pub fn log_starts(log_dir: &Path) -> Result<LogStarts, Error> {
-    let path = log_dir.join("log-start-offset-checkpoint");
+    read(log_dir.join("log-start-offset-checkpoint"))
+}
+
+/// As a broker last noted them, which it does every few seconds. Empty if `log_dir` has no such file.
+pub fn high_watermarks(log_dir: &Path) -> Result<LogStarts, Error> {
+    read(log_dir.join("replication-offset-checkpoint"))
+}
+
+fn read(path: PathBuf) -> Result<LogStarts, Error> {
+    // Opening a pipe would wait for ever.
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(Error::Checkpoint { path, line: 1 });
+    }
     match File::open(&path).and_then(|file| io::read_to_string(file.take(FILE_BYTES_MAX))) {
         Ok(text) => parse(&text).map_err(|line| Error::Checkpoint { path, line }),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(LogStarts::new()),

@@ -31,10 +31,10 @@ mod survey;
 mod tests;
 mod walk;
 
-pub use checkpoint::{LogStarts, checkpoint_text, log_starts};
+pub use checkpoint::{LogStarts, checkpoint_text, high_watermarks, log_starts};
 pub use companions::{Aborted, OffsetEntry, ProducerEntry, TimeEntry};
 pub use error::{Cause, Damage, Error};
-pub use log_dir::{LogDir, Partition};
+pub use log_dir::{LogDir, Partition, base_offset};
 pub use pairing::{Outcome, Pairing};
 pub use piece::{PIECE_BYTES, Piece};
 pub use survey::{DAMAGE_LISTED_MAX, Survey};

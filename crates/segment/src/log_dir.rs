@@ -63,7 +63,7 @@ pub struct Partition {
 
 impl Partition {
     /// Directories that end in `-delete`, `-future` or `-stray` have no number there, so are none.
-    fn at(path: &Path) -> Option<Self> {
+    pub fn at(path: &Path) -> Option<Self> {
         let (topic, number) = path.file_name()?.to_str()?.rsplit_once('-')?;
         let index = number.parse().ok().filter(|index: &i32| index.to_string() == number)?;
         let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
@@ -103,7 +103,7 @@ pub(crate) struct Segment {
 }
 
 /// `None` for all but a segment, so also for names that end in `.deleted`, `.cleaned` or `.swap`.
-fn base_offset(path: &Path) -> Option<i64> {
+pub fn base_offset(path: &Path) -> Option<i64> {
     let (digits, extension) = path.file_name()?.to_str()?.split_once('.')?;
     let is_segment = extension.eq_ignore_ascii_case("log") && digits.bytes().all(|byte| byte.is_ascii_digit());
     digits.parse().ok().filter(|_| is_segment)

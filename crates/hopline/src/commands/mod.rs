@@ -3,6 +3,7 @@ pub mod demo;
 pub mod doctor;
 pub mod dump_log;
 pub mod get_offsets;
+pub mod inspect;
 pub mod report;
 pub mod routes;
 pub mod serve;

@@ -2,6 +2,7 @@
 
 pub mod coverage;
 pub mod doctor;
+pub mod inspect;
 pub mod journeys;
 pub mod log;
 mod rows;
