@@ -3,6 +3,7 @@
 mod bad_input;
 mod config;
 mod dump_log;
+mod inspect;
 mod java_library;
 mod keys;
 mod orders_sample;
