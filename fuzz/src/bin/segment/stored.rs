@@ -65,12 +65,13 @@ pub fn check_record(parts: &[&[u8]]) {
 
     let (Some(pick), Some([0, version, body @ ..])) = (key.get(1), value) else { return };
     let (schema, version) = (Schema::named(STORED[usize::from(*pick) % STORED.len()]).unwrap(), i16::from(*version));
-    let mut written = Vec::new();
-    // A null where none belongs is read, but not written.
+    let (mut written, mut again) = (Vec::new(), Vec::new());
+    // A null where none belongs is read, but not written. One under a tag is written as absent.
     if let Ok(read) = bounded(bytes_max, || schema.decode(version, body))
         && schema.encode(version, &read, &mut written).is_ok()
     {
-        assert_eq!(schema.decode(version, &written), Ok(read));
+        schema.encode(version, &schema.decode(version, &written).unwrap(), &mut again).unwrap();
+        assert_eq!(again, written);
     }
 }
 
