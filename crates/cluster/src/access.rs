@@ -36,6 +36,7 @@ pub enum Operation {
     Write = 4,
     Create = 5,
     Delete = 6,
+    Alter = 7,
     Describe = 8,
 }
 

@@ -18,8 +18,9 @@ mod settings;
 mod source;
 #[cfg(test)]
 mod tests;
+mod transactions;
 
-pub use brokers::{Brokers, Fault};
+pub use brokers::{Placement, Brokers, Extent, Fault};
 pub use clients::{Clients, Native};
 pub use error::Error;
 pub use facts::{Group, GroupKind, Groups, OpenTransaction, Plan, Span, Topic};
@@ -31,3 +32,7 @@ pub use settings::{
     Address, Algorithms, Login, Origin, Purpose, ScramHash, Security, Settings, Shown, Tls, TokenSource,
 };
 pub use source::Source;
+pub use transactions::{
+    ListedTransaction, PerPartition, Producer, Standing, TopicPartition, Transaction, TransactionFilter,
+    TransactionList,
+};

@@ -24,7 +24,7 @@ use crate::access::{Access, GroupSight, Name, Operation, Questions, Resource, Ri
 const TOPIC_OPERATIONS_SINCE: i16 = 8;
 const GROUP_OPERATIONS_SINCE: i16 = 3;
 /// Old brokers create these when asked about them by name.
-const MADE_ON_DEMAND: [&str; 3] = [OFFSETS_TOPIC, "__transaction_state", "__share_group_state"];
+pub(super) const MADE_ON_DEMAND: [&str; 3] = [OFFSETS_TOPIC, "__transaction_state", "__share_group_state"];
 
 impl Call for DescribeClusterRequest {
     const SPOKEN: RangeInclusive<i16> = 0..=1;

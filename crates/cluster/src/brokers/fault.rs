@@ -75,6 +75,8 @@ pub enum Fault {
     Io(Address, String),
     #[error("{0} is too old or too new: it offers no version of {1} that hopline speaks")]
     Unsupported(Address, String),
+    #[error("{0} needs Kafka {1} or later")]
+    TooOld(&'static str, &'static str),
     #[error("cannot talk to {0}: {1}")]
     Wire(Address, WireError),
     /// A broker has failed for so long that it is not tried for a while.
@@ -117,6 +119,7 @@ impl Fault {
             Self::Kafka(UnknownTopicOrPartition | LeaderNotAvailable) => PROPAGATION_TIME,
             Self::NoCoordinator => PROPAGATION_TIME,
             Self::Kafka(error) if !error.is_retriable() => Duration::ZERO,
+            Self::TooOld(..) => Duration::ZERO,
             Self::Unsupported(..) | Self::Wire(..) | Self::Down(..) | Self::OtherCluster => Duration::ZERO,
             _ if self.is_refusal() => Duration::ZERO,
             _ => FAILOVER_TIME,
@@ -129,6 +132,8 @@ fn explain(error: ResponseError) -> String {
     let known = match error {
         TopicAuthorizationFailed => "access is denied; grant Read and Describe on the topic",
         GroupAuthorizationFailed => "access is denied; grant Describe on the group",
+        TransactionalIdAuthorizationFailed => "access to the transactional id is denied; see hopline doctor",
+        ClusterAuthorizationFailed => "access to the cluster is denied; see hopline doctor",
         UnknownTopicOrPartition => "it does not exist; check the name",
         LeaderNotAvailable => "it has no leader; bring a broker with one of its replicas back",
         _ => return format!("the broker answered {error} (error {})", error.code()),

@@ -10,6 +10,7 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
+use super::access::MADE_ON_DEMAND;
 use super::connection::Call;
 use super::fault::Retry;
 use super::link::Link;
@@ -150,7 +151,10 @@ impl Brokers {
         let mut topics: Vec<_> = partitions.iter().map(|p| p.topic.clone()).collect();
         topics.sort();
         topics.dedup();
-        self.refresh_once(Some(&topics)).await.ok();
+        // Old brokers create an internal topic that is asked about by name.
+        let may_create = |t: &TopicName| MADE_ON_DEMAND.contains(&t.as_str()) && self.view().leaders(t).is_err();
+        let named = (!topics.iter().any(may_create)).then_some(&topics[..]);
+        self.refresh_once(named).await.ok();
     }
 
     pub(super) fn informant_first(&self) -> Vec<i32> {

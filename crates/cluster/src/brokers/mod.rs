@@ -2,6 +2,7 @@
 
 mod access;
 mod connection;
+mod coordinators;
 mod dial;
 mod fault;
 mod fetch;
@@ -9,10 +10,14 @@ mod groups;
 mod leaders;
 mod link;
 mod metadata;
+mod offsets;
 mod plan;
+mod proof;
 mod pump;
+mod replay;
 mod sasl;
 mod scan;
+mod standing;
 mod transactions;
 
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -27,6 +32,8 @@ use tokio::time::timeout_at;
 
 pub(crate) use dial::{Dialer, Steps};
 pub use fault::Fault;
+pub use offsets::Placement;
+pub use replay::Extent;
 
 use crate::{Address, Error, Settings};
 use connection::{Call, Connection};
