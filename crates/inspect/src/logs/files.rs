@@ -2,13 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use hopline_segment::ProducerEntry;
 
 use super::walk::{Stop, Walk};
 use super::window::Window;
-use super::{Bound, End, Finding, Log, Name, Scope, Visitor};
+use super::{Bound, End, Finding, Log, Name, Scope, Snapshot, Visitor};
 
 /// About 350,000 producers.
 const SNAPSHOT_BYTES_MAX: u64 = 16 << 20;
@@ -49,17 +50,16 @@ impl Log for FileLog {
         let open_before = self.open_before(segments.first().and_then(first_offset).unwrap_or(0), visitor);
         let log_start = self.checkpointed_start.max(asked.unwrap_or(0));
         visitor.start(log_start, &open_before);
+        let newest = self.newest_snapshot();
+        newest.iter().for_each(|snapshot| visitor.expect(snapshot));
 
         let (mut end, mut asked_end) = (0, log_start);
         for (index, Segment { base_offset, path, scope }) in segments.iter().enumerate() {
             if !visitor.wants(*scope) {
                 break;
             }
-            if self.is_loose && index > 0 && *base_offset > Some(end) {
-                let gap =
-                    format!("{} does not follow on from offset {end}, so a segment may be missing", path.display());
-                visitor.finding(Finding::Note(gap));
-                visitor.doubt();
+            if let Some(base) = base_offset.filter(|base| index > 0 && *base > end) {
+                self.cross_gap(end..base, path, visitor)?;
             }
             let next = segments.get(index + 1).and_then(|next| Some((next.base_offset?, &*next.path)));
             // What the cleaner has merged reaches into segments that it has yet to delete.
@@ -78,34 +78,62 @@ impl Log for FileLog {
                 asked_end = asked_end.max(end);
             }
         }
+        if let Some(snapshot) = newest.filter(|snapshot| snapshot.offset <= end) {
+            visitor.settle(&snapshot)?;
+        }
         Ok(End { offset: asked_end, bound: self.bound, checkpointed: self.checkpointed_end, leaders_stable: None })
     }
 }
 
 impl FileLog {
+    /// Compaction leaves gaps between segments, but so does a segment that is missing, with its markers.
+    fn cross_gap(&self, gap: Range<i64>, next: &Path, visitor: &mut dyn Visitor) -> io::Result<()> {
+        if !self.is_loose && !visitor.awaits_marker() {
+            return Ok(());
+        }
+        let noted = self.snapshots.iter().find(|(offset, _)| !self.is_loose && *offset == gap.end);
+        if let Some(snapshot) = noted.and_then(|noted| read_snapshot(noted).ok()?) {
+            return visitor.settle(&snapshot);
+        }
+        let note =
+            format!("{} does not follow on from offset {}, so a segment may be missing", next.display(), gap.start);
+        visitor.finding(Finding::Note(note));
+        visitor.doubt();
+        Ok(())
+    }
+
     /// The transactions that began before `start` and were still open there. Only a snapshot knows of them.
     fn open_before(&self, start: i64, visitor: &mut dyn Visitor) -> Vec<(i64, i64)> {
-        for (_, path) in self.snapshots.iter().filter(|(offset, _)| start > 0 && *offset >= start) {
-            let mut bytes = Vec::new();
-            match open(path).and_then(|file| file.take(SNAPSHOT_BYTES_MAX + 1).read_to_end(&mut bytes)) {
-                Err(error) if is_gone(&error) => {}
-                Err(error) => visitor.finding(Finding::unreadable(path, &error)),
-                // A broker is about to write it.
-                Ok(0) => {}
-                Ok(size) if size as u64 > SNAPSHOT_BYTES_MAX => {
-                    let cause = io::Error::other(format!("it is above the limit of {SNAPSHOT_BYTES_MAX} bytes"));
-                    visitor.finding(Finding::unreadable(path, &cause));
-                }
-                Ok(_) => match ProducerEntry::decode_all(&bytes) {
-                    Ok(entries) => {
-                        let open = entries.iter().filter(|entry| (0..start).contains(&entry.open_from));
-                        return open.map(|entry| (entry.producer_id, entry.open_from)).collect();
-                    }
-                    Err(cause) => visitor.finding(Finding::damage(path, 0, cause)),
-                },
-            }
+        let mut later = self.snapshots.iter().filter(|(offset, _)| start > 0 && *offset >= start);
+        let oldest = later.find_map(|noted| read_snapshot(noted).map_err(|finding| visitor.finding(finding)).ok()?);
+        oldest.unwrap_or_default().open.into_iter().filter(|(_, first)| *first < start).collect()
+    }
+
+    /// It only bears out the log, and a broker may be writing it, so one that cannot be read is passed over.
+    fn newest_snapshot(&self) -> Option<Snapshot> {
+        self.snapshots.iter().rev().filter(|_| !self.is_loose).find_map(|noted| read_snapshot(noted).ok()?)
+    }
+}
+
+/// `None` if a broker has removed it, or is about to write it.
+fn read_snapshot((offset, path): &(i64, PathBuf)) -> Result<Option<Snapshot>, Finding> {
+    let mut bytes = Vec::new();
+    match open(path).and_then(|file| file.take(SNAPSHOT_BYTES_MAX + 1).read_to_end(&mut bytes)) {
+        Err(error) if is_gone(&error) => Ok(None),
+        Err(error) => Err(Finding::unreadable(path, &error)),
+        Ok(0) => Ok(None),
+        Ok(size) if size as u64 > SNAPSHOT_BYTES_MAX => {
+            let cause = io::Error::other(format!("it is above the limit of {SNAPSHOT_BYTES_MAX} bytes"));
+            Err(Finding::unreadable(path, &cause))
         }
-        Vec::new()
+        Ok(_) => {
+            let entries = ProducerEntry::decode_all(&bytes).map_err(|cause| Finding::damage(path, 0, cause))?;
+            let open = entries.iter().filter(|entry| entry.open_from >= 0);
+            Ok(Some(Snapshot {
+                offset: *offset,
+                open: open.map(|entry| (entry.producer_id, entry.open_from)).collect(),
+            }))
+        }
     }
 }
 

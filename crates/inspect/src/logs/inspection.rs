@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::entry::{Entry, Kind};
 use super::ledger::{Ledger, OPEN_MAX, Totals, Transaction, Verdict, Weight};
 use super::spool::{Replay, Spool};
-use super::{Coordinators, End, Filter, Finding, Log, Name, Place, Scope, Visitor, rows};
+use super::{Bound, Coordinators, End, Filter, Finding, Log, Name, Place, Scope, Snapshot, Visitor, rows};
 
 /// What a row stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,12 +63,17 @@ impl Inspection<'_> {
             ledger: Ledger::default(),
             spool: Spool::default(),
             scratch: Scratch::new(),
+            expected: Vec::new(),
+            expected_until: 0,
             log_start: 0,
             markers: 0,
             damaged: 0,
             complete: true,
         };
         let end = log.read(&mut pass)?;
+        if end.bound == Bound::LogEnd {
+            pass.catch_up(end.offset);
+        }
         let (totals, left) = std::mem::take(&mut pass.ledger).finish();
         for mut transaction in left {
             // It holds up what was asked for, even if it has no record there.
@@ -130,6 +135,9 @@ struct Pairs<'a> {
     ledger: Ledger,
     spool: Spool,
     scratch: Scratch,
+    /// The first offset and producer id of each transaction that was open at `expected_until`, the oldest last.
+    expected: Vec<(i64, i64)>,
+    expected_until: i64,
     log_start: i64,
     markers: u64,
     damaged: u64,
@@ -137,6 +145,16 @@ struct Pairs<'a> {
 }
 
 impl Pairs<'_> {
+    /// Opens the expected transactions that began before `offset`, in case their batches were lost.
+    fn catch_up(&mut self, offset: i64) {
+        while let Some((first, producer_id)) = self.expected.pop_if(|(first, _)| *first < offset) {
+            match offset <= self.expected_until {
+                true => self.ledger.inherit(producer_id, first),
+                false => self.ledger.suspect(producer_id, first),
+            }
+        }
+    }
+
     fn is_shown(&mut self, entry: &Entry<'_>, place: Place<'_>) -> bool {
         let (Inspection { view, filter, .. }, log_start) = (self.inspection, self.log_start);
         match entry.head.kind {
@@ -178,9 +196,17 @@ impl Visitor for Pairs<'_> {
         open.into_iter().for_each(|(producer_id, first_offset)| self.ledger.inherit(producer_id, first_offset));
     }
 
+    fn expect(&mut self, snapshot: &Snapshot) {
+        self.expected = snapshot.open.iter().map(|(&producer_id, &first)| (first, producer_id)).collect();
+        self.expected.sort_by(|a, b| b.cmp(a));
+        self.expected_until = snapshot.offset;
+    }
+
     fn entry(&mut self, entry: &Entry<'_>, place: Place<'_>) -> io::Result<()> {
         let head = &entry.head;
-        if place.scope == Scope::Later && !self.ledger.is_open(head.producer_id) {
+        if place.scope != Scope::Later {
+            self.catch_up(head.first);
+        } else if !self.ledger.is_open(head.producer_id) {
             return Ok(());
         }
         let counted = place.scope == Scope::Asked && head.last >= self.log_start;
@@ -188,6 +214,26 @@ impl Visitor for Pairs<'_> {
         let records = records_from(entry, self.log_start, &mut self.scratch);
         let weight = Weight { records, counted, shown: counted && self.is_shown(entry, place) };
         self.ledger.feed(head, weight).map_or(Ok(()), |transaction| self.ended(&transaction))
+    }
+
+    fn lost(&mut self, producer_id: i64, offset: i64) {
+        self.catch_up(offset + 1);
+        self.ledger.suspect(producer_id, offset);
+    }
+
+    fn settle(&mut self, snapshot: &Snapshot) -> io::Result<()> {
+        let ended = self.ledger.settle(snapshot);
+        // Compaction removes a marker only after its records.
+        if ended.iter().any(|transaction| transaction.records > 0) {
+            let Snapshot { offset, .. } = snapshot;
+            let cause = "a transaction ended whose marker is not here, so a segment is missing or damaged";
+            self.finding(Finding::Note(format!("{}: by the snapshot at offset {offset}, {cause}", self.name)));
+        }
+        ended.iter().try_for_each(|transaction| self.ended(transaction))
+    }
+
+    fn awaits_marker(&self) -> bool {
+        self.ledger.awaits_marker()
     }
 
     fn doubt(&mut self) {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use hopline_wire::Marker;
 
+use super::Snapshot;
 use super::entry::{Head, Kind};
 
 /// How many transactions may be open at once. The outcome of one more is unknown.
@@ -16,7 +17,7 @@ pub enum Verdict {
     Committed,
     Aborted,
     Open,
-    /// Damage may hide the marker that decides.
+    /// Damage or a missing segment may hide the marker that decides.
     Unknown,
     /// Of a record only: committed, but behind an open transaction.
     Held,
@@ -107,6 +108,26 @@ impl Ledger {
         }
     }
 
+    /// Takes a transaction that may have begun here, and may have ended since.
+    pub fn suspect(&mut self, producer_id: i64, first_offset: i64) {
+        if self.open.len() < OPEN_MAX && !self.is_open(producer_id) {
+            self.begin(producer_id, first_offset);
+            self.open.entry(producer_id).and_modify(|open| open.doubts = u64::MAX);
+        }
+    }
+
+    /// Gives the transactions that have ended unseen, by the snapshot's word.
+    pub fn settle(&mut self, snapshot: &Snapshot) -> Vec<Transaction> {
+        let earlier = self.stretches.range(..(snapshot.offset, i64::MIN)).map(|(cut, _)| *cut);
+        // Compaction may have taken its first batches.
+        let ended = earlier.filter(|(first, id)| snapshot.open.get(id).is_none_or(|noted| noted > first));
+        Vec::from_iter(ended).into_iter().filter_map(|(_, id)| self.end(id, Verdict::Unknown)).collect()
+    }
+
+    pub fn awaits_marker(&self) -> bool {
+        self.open.values().any(|open| open.doubts == self.doubts)
+    }
+
     pub fn is_open(&self, producer_id: i64) -> bool {
         self.open.contains_key(&producer_id)
     }
@@ -190,10 +211,15 @@ impl Ledger {
     fn marker(&mut self, head: &Head, marker: Marker, shown: bool) -> Transaction {
         let outcome = if marker == Marker::Commit { Verdict::Committed } else { Verdict::Aborted };
         let is_doubted = self.is_doubted(head.producer_id);
+        let has_data = self.open.get(&head.producer_id).is_some_and(|open| open.transaction.epoch.is_some());
         // A marker with nothing open is legal: it was retried, or the data is gone or never came.
         let mut ended = (self.end(head.producer_id, if is_doubted { Verdict::Unknown } else { outcome }))
             .unwrap_or(Transaction { outcome, ..Transaction::of(head.producer_id) });
-        ended.marker = Some(*head).filter(|_| !is_doubted);
+        if is_doubted && !has_data {
+            // No record's verdict rests on it, so the marker stands alone.
+            ended = Transaction { outcome, first_offset: None, ..ended };
+        }
+        ended.marker = Some(*head).filter(|_| !(is_doubted && has_data));
         ended.shown |= shown;
         ended
     }

@@ -18,6 +18,7 @@ mod walk;
 mod window;
 mod wire;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -41,7 +42,23 @@ pub trait Visitor {
     /// Comes first, with the producer id and first offset of each transaction that began before any batch to come.
     fn start(&mut self, _log_start: i64, _open: &[(i64, i64)]) {}
 
+    /// Comes next, with the newest snapshot, which knows of transactions whose batches may turn out to be lost.
+    fn expect(&mut self, _snapshot: &Snapshot) {}
+
     fn entry(&mut self, entry: &Entry<'_>, place: Place<'_>) -> io::Result<()>;
+
+    /// The batch at `offset` is damaged, and seems to be of this producer's transaction.
+    fn lost(&mut self, _producer_id: i64, _offset: i64) {}
+
+    /// Reading has reached the snapshot's offset, so any earlier transaction that it leaves out has ended.
+    fn settle(&mut self, _snapshot: &Snapshot) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Whether a transaction is open for certain, so that a missing marker would matter.
+    fn awaits_marker(&self) -> bool {
+        false
+    }
 
     /// Batches are missing here, and a marker may be among them.
     fn doubt(&mut self) {}
@@ -52,6 +69,14 @@ pub trait Visitor {
     fn wants(&self, _scope: Scope) -> bool {
         true
     }
+}
+
+/// A broker's note of the transactions that were open before `offset`.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub offset: i64,
+    /// The first offset, by producer id.
+    pub open: BTreeMap<i64, i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -30,7 +30,7 @@ impl View {
             Self::Records => "topic partition offset timestamp verdict producer_id key value",
             Self::Partitions => {
                 "topic partition log_start_offset last_stable_offset high_watermark bound read_committed \
-                 read_uncommitted aborted open held damaged"
+                 read_uncommitted aborted open held unknown damaged"
             }
         };
         columns.split(' ').collect()

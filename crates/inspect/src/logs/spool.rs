@@ -32,10 +32,10 @@ pub struct Spool {
 
 impl Spool {
     pub fn put(&mut self, transaction: &Transaction, holder: Option<u32>) -> io::Result<()> {
-        let (Some(number), Some(first_offset)) = (transaction.number, transaction.first_offset) else { return Ok(()) };
+        let Some(number) = transaction.number else { return Ok(()) };
         let mut slot = [0; SLOT_BYTES];
         let mut fields = &mut slot[..];
-        fields.put_i64(first_offset);
+        fields.put_i64(transaction.first_offset.unwrap_or(-1));
         fields.put_i64(transaction.last_offset.unwrap_or(-1));
         fields.put_i64(transaction.producer_id);
         fields.put_u32(holder.unwrap_or(u32::MAX));

@@ -95,6 +95,9 @@ impl Walk<'_> {
                 if after < window.length || header.base_offset() == *self.end {
                     let may_hide_more = after == window.length && !window.is_one_batch(position)?;
                     self.report(position, &error.to_string(), header.size() as u64, may_be_marker || may_hide_more);
+                    if header.is_transactional() && !header.is_control() && self.scope != Scope::Later {
+                        self.visitor.lost(header.producer_id(), header.base_offset());
+                    }
                     if after < window.length {
                         *self.end = header.last_offset() + 1;
                     }

@@ -78,3 +78,20 @@ fn a_large_batch_is_read_and_a_file_of_false_headers_is_given_up() {
     let seen = look(&write(root.path(), 0, &header.repeat(30_000)), View::Partitions);
     assert!(matches!(&seen.findings[..], [Finding::Unread(text)] if text.contains("false batch headers")));
 }
+
+#[test]
+fn a_lost_batch_of_a_transaction_may_hold_what_follows() {
+    let cases = [
+        ("p 1 p", "0:committed 2:unknown", "1:unknown"),
+        ("p 1 p 1a 2 2c", "0:committed 2:committed 4:committed", "-:aborted 4:committed"),
+        ("p 1 p 1 1a", "0:committed 2:committed 3:aborted", "3:aborted"),
+    ];
+    for (script, records, transactions) in cases {
+        let mut log = batches(0, script);
+        log[1][66] ^= 1;
+        assert_eq!(damaged(&log.concat()).0, records);
+        let root = tempdir().unwrap();
+        let seen = look(&write(root.path(), 0, &log.concat()), View::Transactions);
+        assert_eq!(seen.text("first_offset outcome"), transactions);
+    }
+}

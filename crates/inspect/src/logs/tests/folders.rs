@@ -96,3 +96,47 @@ fn checkpoints_set_the_start_and_are_only_quoted_for_the_end() {
     let columns = "log_start_offset high_watermark bound checkpointed_high_watermark records";
     assert_eq!(look(root.path(), View::Partitions).text(columns), "2:5:log-end:3:2");
 }
+
+#[test]
+fn a_segment_missing_from_a_partition_gives_no_guessed_outcome() {
+    let root = tempdir().unwrap();
+    let folder = &root.path().join("t-0");
+    segment(folder, 0, "p");
+    segment(folder, 5, "1 2");
+    segment(folder, 10, "1 1c 2c");
+    let seen = look(folder, View::Records);
+    assert_eq!(seen.text("offset verdict"), "0:committed 5:unknown 6:unknown 10:committed");
+    assert!(matches!(&seen.findings[..], [Finding::Note(text)] if text.contains("from offset 7")));
+
+    snapshot(folder, 10, 2, 6);
+    let seen = look(folder, View::Records);
+    assert_eq!(seen.text("offset verdict"), "0:committed 5:unknown 6:committed 10:committed");
+    assert!(matches!(&seen.findings[..], [Finding::Note(text)] if text.contains("a segment is missing")));
+
+    // As compaction leaves it.
+    segment(folder, 5, "_ 2");
+    assert_eq!(verdicts(folder), "0:committed 6:committed 10:committed");
+}
+
+#[test]
+fn a_transaction_that_lay_in_a_missing_segment_holds_what_follows() {
+    let root = tempdir().unwrap();
+    let folder = &root.path().join("t-0");
+    segment(folder, 0, "p");
+    segment(folder, 5, "p");
+    snapshot(folder, 5, 1, 3);
+    assert_eq!(verdicts(folder), "0:committed 5:held");
+    assert_eq!(look(folder, View::Partitions).text("last_stable_offset committed held"), "3:1:1");
+}
+
+#[test]
+fn a_transaction_whose_marker_compaction_took_holds_nothing() {
+    let root = tempdir().unwrap();
+    let folder = &root.path().join("t-0");
+    segment(folder, 10, "_ p");
+    segment(folder, 12, "p");
+    snapshot(folder, 10, 1, 4);
+    snapshot(folder, 12, 1, -1);
+    assert_eq!(verdicts(folder), "11:committed 12:committed");
+    assert_eq!(look(folder, View::Transactions).text("outcome"), "");
+}
