@@ -102,6 +102,14 @@ impl Coordinators {
         }
     }
 
+    /// Else a filter by an unknown id would look like proof that it wrote nothing.
+    pub fn tell_if_unknown(&self, id: Option<&str>, output: &mut dyn Output) {
+        if let Some(id) = id.filter(|id| !self.latest.contains_key(*id)) {
+            let remedy = "check its spelling, or use --producer-id";
+            output.finding(Finding::Note(format!("no producer is known to have the transactional id {id}; {remedy}")));
+        }
+    }
+
     pub(super) fn id(&self, holder: Option<u32>) -> Option<&str> {
         Some(&self.holders.get(holder? as usize)?.id)
     }

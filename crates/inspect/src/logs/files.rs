@@ -9,7 +9,7 @@ use hopline_segment::ProducerEntry;
 
 use super::walk::{Stop, Walk};
 use super::window::Window;
-use super::{Bound, End, Finding, Log, Name, Scope, Snapshot, Visitor};
+use super::{Bound, End, Entry, Finding, Log, Name, Scope, Snapshot, Visitor};
 
 /// About 350,000 producers.
 const SNAPSHOT_BYTES_MAX: u64 = 16 << 20;
@@ -156,6 +156,14 @@ fn open(path: &Path) -> io::Result<File> {
 
 fn is_gone(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::NotFound
+}
+
+/// The offset of the first batch, if the second bears it out and a segment named for `base` cannot hold it.
+pub(super) fn misnamed_offset(path: &Path, base: i64) -> Option<i64> {
+    let mut window = Window::new(open(path).ok()?).ok()?;
+    let (Entry { head, .. }, following) = window.entry(0).ok()?.ok()?;
+    let fits = (0..=i32::MAX.into()).contains(&(head.first - base));
+    (!fits && following == Some(head.last + 1)).then_some(head.first)
 }
 
 /// The offset of the first batch. No checksum covers it, so it counts only if the second batch does not contradict it.

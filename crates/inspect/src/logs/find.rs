@@ -9,7 +9,7 @@ use hopline_segment::{LogStarts, Partition, base_offset, high_watermarks, log_st
 use hopline_wire::Scratch;
 
 use super::entry::Entry;
-use super::files::Segment;
+use super::files::{Segment, misnamed_offset};
 use super::{Bound, Coordinators, FileLog, Finding, Log, Name, Output, Place, Scope, Visitor};
 
 const STATE_TOPIC: &str = "__transaction_state";
@@ -130,7 +130,14 @@ impl Search {
         let snapshots = files.iter().filter(|path| path.extension().is_some_and(|extension| extension == "snapshot"));
         let snapshots = snapshots.filter_map(|path| Some((base_offset(&path.with_extension("log"))?, path.clone())));
         let snapshots = Vec::from_iter(BTreeMap::from_iter(snapshots));
-        let segments = segments(&files, asked, partition.is_some(), &snapshots);
+        let mut segments = segments(&files, asked, partition.is_some(), &snapshots);
+        if let [Segment { base_offset, path, .. }] = &mut segments[..]
+            && let Some(first) = base_offset.and_then(|base| misnamed_offset(path, base))
+        {
+            let cause = format!("its name does not fit its first offset, which is {first}; the name is ignored");
+            self.found.findings.push(Finding::damage(path, 0, cause));
+            *base_offset = None;
+        }
 
         let mut log = FileLog::new(Name { partition, path: Some(folder.to_owned()) }, segments);
         log.is_loose = log.name.partition.is_none();

@@ -95,3 +95,13 @@ fn a_lost_batch_of_a_transaction_may_hold_what_follows() {
         assert_eq!(seen.text("first_offset outcome"), transactions);
     }
 }
+
+#[test]
+fn a_wrong_name_is_listed_once_and_the_batches_are_read() {
+    for (name, first) in [(100, 7), (0, 5_000_000_000)] {
+        let root = tempdir().unwrap();
+        let seen = look(&write(root.path(), name, &batches(first, "1 1a p").concat()), View::Records);
+        assert_eq!(seen.text("offset verdict"), format!("{first}:aborted {}:committed", first + 2));
+        assert!(matches!(&seen.findings[..], [Finding::Damage(text)] if text.contains("the name is ignored")));
+    }
+}
