@@ -101,6 +101,7 @@ impl Args {
         let mut listing = Listing::new(self.format, view, needs_path && found.logs.len() > 1);
         found.findings.drain(..).for_each(|finding| listing.finding(finding));
         let inspection = Inspection { view, filter, coordinators: &found.coordinators(&mut listing)? };
+        inspection.coordinators.tell_if_unknown(filter.transactional_id.as_deref(), &mut listing);
         let result = found.logs.iter().try_for_each(|log| inspect(&inspection, log, &mut listing));
         unless_closed(result.and_then(|()| listing.finish()))?;
         Ok(listing.exit())
@@ -139,6 +140,7 @@ impl Args {
                     listing.finding(Finding::Note(format!("ids may be missing, as broker {node} lists none: {fault}")));
                 }
                 coordinators.tell_limits(&mut listing);
+                coordinators.tell_if_unknown(filter.transactional_id.as_deref(), &mut listing);
             }
             let inspection = Inspection { view, filter, coordinators: &coordinators };
             let result = logs.iter().try_for_each(|log| inspect(&inspection, log, &mut listing));
