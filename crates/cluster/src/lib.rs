@@ -20,7 +20,7 @@ mod source;
 mod tests;
 mod transactions;
 
-pub use brokers::{Placement, Brokers, Extent, Fault};
+pub use brokers::{Brokers, Extent, Fault, Membership, Placement};
 pub use clients::{Clients, Native};
 pub use error::Error;
 pub use facts::{Group, GroupKind, Groups, OpenTransaction, Plan, Span, Topic};

@@ -32,8 +32,9 @@ Examples:
   hopline serve -b localhost:9092
   hopline report stuck_trace -b localhost:9092 --route 'placed > enrich > enriched > ship' --correlate key
   hopline trace --key order-7 -b localhost:9092
+  hopline why -b localhost:9092 --group ship
 
-Exit codes: 0 fine, 1 a problem was found (--check, doctor), 2 could not run, or could not read everything.";
+Exit codes: 0 fine, 1 a problem was found (--check, why, inspect, doctor), 2 could not run, or could not read everything.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -42,6 +43,7 @@ enum Command {
     Report(commands::report::Args),
     Trace(commands::trace::Args),
     Routes(commands::routes::Args),
+    Why(commands::why::Args),
     Inspect(commands::inspect::Args),
     Doctor(commands::doctor::Args),
     Broker(commands::broker::Args),
@@ -72,6 +74,7 @@ fn main() -> ExitCode {
         Command::Report(args) => args.run(),
         Command::Trace(args) => args.run(),
         Command::Routes(args) => args.run(),
+        Command::Why(args) => args.run(),
         Command::Inspect(args) => args.run(),
         Command::Doctor(args) => args.run(),
         Command::Broker(args) => args.run(),

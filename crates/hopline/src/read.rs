@@ -13,7 +13,7 @@ use hopline_journey::{Analysis, Budget, Depth, Options, Planned};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::args::ReadArgs;
-use crate::output::tell;
+use crate::output;
 
 const ASK_ABOVE: ByteSize = ByteSize::gb(10);
 /// A read that is over sooner shows no progress bar.
@@ -76,9 +76,7 @@ fn ask(bytes: u64) -> io::Result<bool> {
     if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
         return Ok(false);
     }
-    tell(&format!("This will read about {}. Go on? [y/N]", ByteSize(bytes).display().si()));
-    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    output::ask(&format!("This will read about {}. Go on?", ByteSize(bytes).display().si()))
 }
 
 async fn show(bar: ProgressBar, progress: Arc<Progress>) {

@@ -4,6 +4,7 @@
 
 pub mod dump;
 pub mod logs;
+pub mod rights;
 pub mod tools;
 pub mod watch;
 pub mod why;

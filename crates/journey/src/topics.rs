@@ -10,8 +10,8 @@ use regex::Regex;
 use regex_syntax::hir::literal::Extractor;
 
 use crate::error::Error;
-use crate::names::closest;
 use crate::options::Options;
+use hopline_runtime::text::closest;
 
 /// Kafka's own topics, and hopline's report, alarm and checkpoint topics.
 const INTERNAL_PREFIXES: [&str; 4] = ["__", "hopline_report_", "hopline-alarm-", "hopline-outbox-"];

@@ -29,3 +29,19 @@ pub fn duration(ms: i64) -> String {
         _ => format!("{sign}{}d {}h", seconds / 86_400, seconds % 86_400 / 3600),
     }
 }
+
+/// The candidate that `wrong` is most likely a misspelling of.
+pub fn closest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wrong = wrong.to_lowercase();
+    let likeness = |candidate: &str| {
+        let candidate = candidate.to_lowercase();
+        let edits = strsim::normalized_damerau_levenshtein(&wrong, &candidate);
+        if wrong.len() >= 3 && candidate.contains(&wrong) { 0.6 + edits * 0.4 } else { edits }
+    };
+    candidates
+        .into_iter()
+        .map(|candidate| (likeness(candidate), candidate))
+        .filter(|(score, _)| *score >= 0.6)
+        .max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1)))
+        .map(|(_, candidate)| candidate)
+}

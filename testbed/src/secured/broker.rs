@@ -96,6 +96,7 @@ pub(super) fn start(dir: &Path) -> Result<(Cluster, Vec<ExtraListener>)> {
         "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
         super.users=User:{super_users}
         num.network.threads=1
+        transaction.partition.verification.enable=false
         connections.max.reauth.ms=5000
         ssl.keystore.type=PEM
         ssl.keystore.location={dir}/broker-keystore.pem

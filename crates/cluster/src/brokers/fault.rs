@@ -86,6 +86,8 @@ pub enum Fault {
     NoCoordinator,
     #[error("the broker gave no answer about it")]
     Unanswered,
+    #[error("over 256 MiB of markers and aborted records lie ahead; `hopline inspect` reads them all")]
+    TooMuchAborted,
     #[error("its leader no longer has these offsets; the log was truncated or recreated, so run again")]
     Truncated,
     #[error("{}", explain(*.0))]

@@ -23,7 +23,7 @@ pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 /// Bounds the size of an answer, which holds a group's offsets on every topic.
 pub const GROUPS_PER_REQUEST: usize = 1000;
 const LISTS_STATE_SINCE: i16 = 4;
-const MANY_GROUPS_SINCE: i16 = 8;
+pub const MANY_GROUPS_SINCE: i16 = 8;
 
 impl Call for ListGroupsRequest {
     const SPOKEN: RangeInclusive<i16> = 0..=5;
@@ -53,7 +53,7 @@ struct Census {
 }
 
 impl Brokers {
-    pub(crate) async fn groups(&self, topics: &[String]) -> Result<Groups, Error> {
+    pub async fn groups(&self, topics: &[String]) -> Result<Groups, Error> {
         let topics: HashSet<_> = topics.iter().map(String::as_str).collect();
         // Old brokers create an internal topic that is asked about by name.
         self.refresh(None).await.map_err(Error::Metadata)?;

@@ -120,7 +120,7 @@ pub fn request(topics: Option<&[TopicName]>) -> MetadataRequest {
 }
 
 impl Brokers {
-    pub(crate) async fn topics(&self) -> Result<Vec<Topic>, Error> {
+    pub async fn topics(&self) -> Result<Vec<Topic>, Error> {
         let answer = self.refresh(None).await.map_err(Error::Metadata)?;
         let topics = answer.topics.iter().filter_map(|topic| {
             Some(Topic {

@@ -9,8 +9,10 @@ mod fetch;
 mod groups;
 mod leaders;
 mod link;
+mod members;
 mod metadata;
 mod offsets;
+mod peek;
 mod plan;
 mod proof;
 mod pump;
@@ -32,6 +34,7 @@ use tokio::time::timeout_at;
 
 pub(crate) use dial::{Dialer, Steps};
 pub use fault::Fault;
+pub use members::Membership;
 pub use offsets::Placement;
 pub use replay::Extent;
 
@@ -50,7 +53,7 @@ pub struct Brokers {
 
 impl Brokers {
     /// Takes at most the time of two dials: one for any address given, one for any advertised.
-    pub(crate) async fn connect(settings: &Settings) -> Result<Self, Error> {
+    pub async fn connect(settings: &Settings) -> Result<Self, Error> {
         let dialer = Arc::new(Dialer::new(settings).map_err(|fault| Error::Bootstrap(vec![fault]))?);
         let attempts = settings.bootstrap().iter().map(|address| {
             let dialer = &dialer;

@@ -40,7 +40,7 @@ pub enum Position {
 }
 
 impl Brokers {
-    pub(crate) async fn plan(&self, topics: &[String], since: Option<i64>, sized: bool) -> Result<Plan, Error> {
+    pub async fn plan(&self, topics: &[String], since: Option<i64>, sized: bool) -> Result<Plan, Error> {
         let mut problems = Problems::default();
         let mut partitions = self.partitions(topics, &mut problems).await?;
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use kafka_protocol::ResponseError::OffsetOutOfRange;
 
 use super::fault::Retry;
-use super::fetch::Isolation;
+use super::fetch::{Fetched, Isolation};
 use super::metadata::{Partition, topic_name};
 use super::plan::Position;
 use super::{Brokers, Fault};
@@ -51,30 +51,41 @@ impl Brokers {
     /// Empty if compaction has left none.
     pub async fn batches_from(&self, topic: &str, partition: i32, offset: i64) -> Result<Bytes, Fault> {
         let partition = Partition::new(&topic_name(topic), partition);
+        let fetched = self.fetch_from(&partition, Isolation::Uncommitted, offset, FETCH_BYTES).await?;
+        Ok(fetched.map(|fetched| fetched.records).unwrap_or_default())
+    }
+
+    /// One partition's batches from an offset below its end, following its leader. `None` if compaction has left none.
+    pub(super) async fn fetch_from(
+        &self,
+        partition: &Partition,
+        isolation: Isolation,
+        offset: i64,
+        bytes: usize,
+    ) -> Result<Option<Fetched>, Fault> {
+        // `None` if a quota made the broker hold everything back.
+        let fetch = || async {
+            let leader = self.view().leader(partition)?;
+            let targets = [(partition.clone(), leader)];
+            let mut response = self.fetch(leader.node, isolation, (&targets, &[offset]), bytes).await?;
+            match response.partitions.pop().transpose()? {
+                // A new leader's offsets lag for a moment.
+                Some(fetched) if fetched.records.is_empty() && fetched.visible_end <= offset => Err(Fault::Truncated),
+                Some(fetched) if fetched.records.is_empty() && response.waited => Err(Fault::Unanswered),
+                fetched => Ok(fetched),
+            }
+        };
         let (mut retry, mut empty_answers) = (Retry::default(), 0);
         while empty_answers < EMPTY_ANSWERS_MAX {
-            match self.fetch_one(&partition, offset).await {
+            match fetch().await {
                 Ok(None) => {}
-                Ok(Some(records)) if records.is_empty() => empty_answers += 1,
-                Ok(Some(records)) => return Ok(records),
+                Ok(Some(fetched)) if fetched.records.is_empty() => empty_answers += 1,
+                Ok(fetched) => return Ok(fetched),
                 Err(Fault::Kafka(OffsetOutOfRange)) => return Err(Fault::Truncated),
-                Err(fault) if retry.pause([&fault]).await => self.find_leaders(std::slice::from_ref(&partition)).await,
+                Err(fault) if retry.pause([&fault]).await => self.find_leaders(std::slice::from_ref(partition)).await,
                 Err(fault) => return Err(fault),
             }
         }
-        Ok(Bytes::new())
-    }
-
-    /// `None` if a quota made the broker hold everything back.
-    async fn fetch_one(&self, partition: &Partition, offset: i64) -> Result<Option<Bytes>, Fault> {
-        let leader = self.view().leader(partition)?;
-        let targets = [(partition.clone(), leader)];
-        let mut response = self.fetch(leader.node, Isolation::Uncommitted, (&targets, &[offset]), FETCH_BYTES).await?;
-        match response.partitions.pop().transpose()? {
-            // A new leader's offsets lag for a moment.
-            Some(fetched) if fetched.records.is_empty() && fetched.visible_end <= offset => Err(Fault::Truncated),
-            Some(fetched) if fetched.records.is_empty() && response.waited => Err(Fault::Unanswered),
-            fetched => Ok(fetched.map(|fetched| fetched.records)),
-        }
+        Ok(None)
     }
 }

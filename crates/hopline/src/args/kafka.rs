@@ -39,6 +39,13 @@ impl KafkaArgs {
         Ok(settings)
     }
 
+    /// The flags that take any tool to the same cluster. Those of -X stay out, since they may be secret.
+    pub fn words(&self, settings: &Settings) -> Vec<String> {
+        let servers = Vec::from_iter(settings.bootstrap().iter().map(ToString::to_string)).join(",");
+        let file = self.command_config.iter().flat_map(|file| ["--command-config".into(), file.display().to_string()]);
+        ["--bootstrap-server".into(), servers].into_iter().chain(file).collect()
+    }
+
     /// None when there is no flag, and no variable names a broker.
     pub fn settings_if_any(&self) -> Result<Option<Settings>, hopline_cluster::Error> {
         let has_flags = self.bootstrap_server.is_some() || self.command_config.is_some() || !self.settings.is_empty();

@@ -1,9 +1,11 @@
+use std::collections::BTreeSet;
 use std::io;
 
 use clap::builder::PossibleValuesParser;
 use hopline_cluster::Settings;
-use hopline_cluster::access::{self, Need};
+use hopline_cluster::access::{self, Name, Need};
 use hopline_cluster::doctor::{self, Status};
+use hopline_inspect::rights;
 use hopline_journey::Options;
 
 use crate::args::{KafkaArgs, SourceArgs};
@@ -15,16 +17,21 @@ use crate::{Exit, unless_closed};
 struct Command {
     name: &'static str,
     needs: fn(&Options) -> Vec<Need>,
-    /// Few principals are meant to write, so such a command's access is tested only when `--for` names it.
-    writes: bool,
+    /// Many principals are meant only to trace, so another command's access is tested only when `--for` names it.
+    traces: bool,
 }
 
-const COMMANDS: [Command; 5] = [
-    Command { name: "report", needs: hopline_journey::rights, writes: false },
-    Command { name: "trace", needs: hopline_journey::rights, writes: false },
-    Command { name: "routes", needs: hopline_journey::rights, writes: false },
-    Command { name: "serve", needs: hopline_journey::rights, writes: false },
-    Command { name: "demo", needs: |_| hopline_demo::rights(), writes: true },
+const COMMANDS: [Command; 10] = [
+    Command { name: "report", needs: hopline_journey::rights, traces: true },
+    Command { name: "trace", needs: hopline_journey::rights, traces: true },
+    Command { name: "routes", needs: hopline_journey::rights, traces: true },
+    Command { name: "serve", needs: serve, traces: true },
+    Command { name: "why", needs: |options| rights::why(&topics(options)), traces: false },
+    Command { name: "inspect", needs: |options| rights::inspect(&topics(options)), traces: false },
+    Command { name: "get-offsets", needs: |options| rights::get_offsets(&topics(options)), traces: false },
+    Command { name: "transactions", needs: |options| rights::transactions(&topics(options)), traces: false },
+    Command { name: "abort", needs: |options| rights::abort(&topics(options)), traces: false },
+    Command { name: "demo", needs: |_| hopline_demo::rights(), traces: false },
 ];
 
 const UNKNOWN_PRINCIPAL: &str = "User:NAME";
@@ -33,7 +40,7 @@ const UNKNOWN_PRINCIPAL: &str = "User:NAME";
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hopline doctor -F client.properties --config hopline.toml --for serve")]
 pub struct Args {
-    /// Check and print only this command's rights; may be repeated [default: print all, and check those that only read]
+    /// Check and print only this command's rights; may be repeated [default: print all, and check those that trace]
     #[arg(
         long = "for",
         value_name = "COMMAND",
@@ -58,7 +65,7 @@ impl Args {
         let (options, settings) = (self.source.options()?, self.kafka.settings()?);
         let is_named = |command: &Command| self.commands.iter().any(|name| name == command.name);
         let chosen = COMMANDS.iter().filter(|command| self.commands.is_empty() || is_named(command));
-        let tested = chosen.clone().filter(|command| !command.writes || is_named(command));
+        let tested = chosen.clone().filter(|command| command.traces || is_named(command));
         let needs = Need::least(tested.flat_map(|command| (command.needs)(&options)));
 
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
@@ -80,6 +87,18 @@ impl Args {
         let has_failed = examination.findings.iter().any(|finding| finding.status == Status::Failed);
         Ok(if has_failed { Exit::ProblemFound } else { Exit::Fine })
     }
+}
+
+fn serve(options: &Options) -> Vec<Need> {
+    let proof = rights::proof().map(|right| Need::optional(right, "to show that a transaction hangs"));
+    Need::least(hopline_journey::rights(options).into_iter().chain(proof))
+}
+
+/// Those of the routes, or with none, all.
+fn topics(options: &Options) -> Vec<Name> {
+    let named = options.routes.iter().flat_map(|route| route.topics().chain(route.dead_letters()));
+    let named = BTreeSet::from_iter(named.map(Name::literal));
+    if named.is_empty() { vec![Name::Any] } else { Vec::from_iter(named) }
 }
 
 fn grants(command: &Command, options: &Options, settings: &Settings, principal: &str) -> Grants {

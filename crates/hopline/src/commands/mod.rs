@@ -9,3 +9,4 @@ pub mod routes;
 pub mod serve;
 pub mod trace;
 pub mod transactions;
+pub mod why;

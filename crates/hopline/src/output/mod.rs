@@ -8,6 +8,7 @@ pub mod log;
 mod rows;
 mod table;
 pub mod welcome;
+pub mod why;
 
 use std::io::{self, Write};
 
@@ -25,6 +26,13 @@ pub enum Format {
 /// One line on stderr. If that is closed, there is nobody left to tell.
 pub fn tell(line: &str) {
     let _ = writeln!(io::stderr(), "{}", text::escape(line));
+}
+
+/// Anything but a yes on stdin is a no.
+pub fn ask(question: &str) -> io::Result<bool> {
+    tell(&format!("{question} [y/N]"));
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 pub fn tell_error(error: &anyhow::Error) {

@@ -30,6 +30,12 @@ impl Welcome {
             let words = [&[program.as_str()], words, &["-b", &self.brokers, "--config", &config]].concat();
             text += &format!("  # {question}\n  {}\n", shlex::try_join(words).map_err(io::Error::other)?);
         }
+        if self.is_embedded {
+            let command = shlex::try_join([&program, "why", "-b", &self.brokers]).map_err(io::Error::other)?;
+            text += &format!(
+                "\nPress a button that breaks something, and ask why a consumer is not moving:\n\n  {command}\n"
+            );
+        }
         writeln!(io::stdout(), "{text}\nCtrl-C ends it, and deletes its topics and files.")
     }
 }

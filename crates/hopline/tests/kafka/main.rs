@@ -14,3 +14,4 @@ mod reader;
 mod security;
 mod serve;
 mod tools;
+mod why;

@@ -2,9 +2,9 @@
 
 use super::{Cause, Doubt, Proof, Situation, Verdict};
 use crate::journey::Place;
-use crate::names::closest;
 use crate::record::{Fact, Position};
 use crate::trace::Claim;
+use hopline_runtime::text::closest;
 
 /// A sentence names this many groups, and counts the rest.
 const GROUPS_NAMED_MAX: usize = 5;

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::explain::who_reads;
 use super::{GroupView, Situation};
-use crate::names::closest;
 use crate::options::Options;
 use crate::route::Route;
+use hopline_runtime::text::closest;
 
 impl Situation {
     /// `routes` are those in use: the ones in `options`, else the suggested ones.

@@ -16,7 +16,7 @@ pub use stuck::StuckRow;
 pub use table::Table;
 pub(crate) use tally::Tally;
 
-use crate::names::closest;
+use hopline_runtime::text::closest;
 
 /// A row's values, in the order of [`Report::columns`].
 pub type Row = Vec<serde_json::Value>;

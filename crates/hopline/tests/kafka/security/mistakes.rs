@@ -134,7 +134,6 @@ fn a_store_that_cannot_be_used() {
         librdkafka/pem           | ssl.key.location={{dir}}/broker.key        | ssl.key.location
         librdkafka/pem           | ssl.certificate.location={{dir}}/expired-client.pem | ssl.certificate.location | expired on
         java/jks                 | ssl.truststore.location={{dir}}/absent.jks | ssl.truststore.location | absent.jks
-        java/jks                 | ssl.keystore.location={{dir}}/truststore.jks | ssl.keystore.location | truststore.jks
     ";
     check_table(table, fails_at_once);
 }

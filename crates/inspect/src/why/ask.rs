@@ -1,0 +1,209 @@
+//! Looks at the cluster twice, and aborts what hangs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use hopline_cluster::access::{Access, Name, Operation, Right};
+use hopline_cluster::{
+    Brokers, Fault, Group, GroupKind, Membership, PerPartition, Plan, Span, Standing, TopicPartition,
+};
+use hopline_runtime::text;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::reason::{Holder, Place};
+use super::{Finding, Reason, Verdict, judge};
+
+/// The least time between the looks.
+const APART: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Cluster(#[from] hopline_cluster::Error),
+    #[error("there is no group {name:?}; {}", match like {
+        Some(like) => format!("did you mean {like:?}?"),
+        None => "a group exists once it has joined or committed".to_owned(),
+    })]
+    NoGroup { name: String, like: Option<String> },
+    #[error("{0:?} is a share group, or not one of consumers, so it has no offsets to explain")]
+    NotConsumers(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AbortError {
+    #[error("it has changed since it was shown to hang; run again")]
+    Changed,
+    #[error(transparent)]
+    Fault(#[from] Fault),
+}
+
+#[derive(Default)]
+pub struct Answer {
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    /// What could not be read, besides the findings that say so.
+    pub problems: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Default)]
+struct Look {
+    places: BTreeMap<(String, TopicPartition), Result<Place, String>>,
+    problems: Vec<String>,
+}
+
+/// Clients commit every few seconds, so one that seems to stand still gets until `patience` for the second look.
+pub async fn ask(brokers: &Brokers, group: Option<&str>, patience: Duration) -> Result<Answer, Error> {
+    let first = look(brokers, group).await?;
+    let last_look = Instant::now() + patience;
+    sleep(APART).await;
+    let mut answer = compare(brokers, &first, look(brokers, group).await?).await;
+    let may_move = |found: &Finding| matches!(found.reason, Reason::Lagging | Reason::Unknown) && !found.is_unread();
+    if Instant::now() < last_look && answer.findings.iter().any(|found| may_move(found) && !found.moved) {
+        sleep_until(last_look).await;
+        answer = compare(brokers, &first, look(brokers, group).await?).await;
+    }
+
+    let rights = [
+        Right::group(Operation::Describe, group.map_or(Name::Any, Name::literal)),
+        Right::topic(Operation::Describe, Name::Any),
+    ];
+    let access = brokers.check(&rights).await;
+    if access[0] == Access::Denied {
+        answer.problems.push(format!("ACLs hide {}; grant {}", group.unwrap_or("some groups"), rights[0]));
+    } else if access[1] == Access::Denied {
+        let hidden = "ACLs hide some topics, and the offsets on them; grant Read on each topic that the group reads";
+        if answer.findings.is_empty() { &mut answer.problems } else { &mut answer.notes }.push(hidden.to_owned());
+    } else if answer.findings.is_empty() && answer.problems.is_empty() {
+        answer.notes.push("no group that was asked about holds a partition, or has committed on one".to_owned());
+    }
+    Ok(answer)
+}
+
+/// Looks once more, and writes the marker only if the very same transaction still hangs.
+pub async fn abort(brokers: &Brokers, hanging: &Standing) -> Result<(), AbortError> {
+    let partition = &hanging.partition;
+    let open = brokers.standing(std::slice::from_ref(partition)).await.remove(partition).ok_or(Fault::Unanswered)??;
+    let same = open.iter().find(|now| judge(hanging, now) == Some(Verdict::Hanging)).ok_or(AbortError::Changed)?;
+    let producer = same.producer;
+    if producer != hanging.producer {
+        return Err(AbortError::Changed);
+    }
+    let epoch = i16::try_from(producer.epoch).map_err(|_| AbortError::Changed)?;
+    Ok(brokers.write_abort_marker(partition, producer.id, epoch, producer.coordinator_epoch.max(0)).await?)
+}
+
+async fn compare(brokers: &Brokers, first: &Look, second: Look) -> Answer {
+    let (mut findings, mut pairs) = (Vec::new(), Vec::new());
+    for (key, after) in second.places {
+        match (first.places.get(&key), after) {
+            (_, Err(why)) => findings.push(Finding::unread(&key.0, &key.1, why)),
+            (Some(Err(why)), _) => findings.push(Finding::unread(&key.0, &key.1, why.clone())),
+            (Some(Ok(before)), Ok(after)) => pairs.push((key, before.clone(), after)),
+            // The group took this partition between the looks.
+            (None, Ok(after)) => {
+                let before = Place { committed: None, open: Ok(Vec::new()), pending: None, ..after.clone() };
+                pairs.push((key, before, after));
+            }
+        }
+    }
+    let places = Vec::from_iter(pairs.iter().map(|(.., after)| (&after.span, after.committed.unwrap_or(0))));
+    let nexts = brokers.next_records(&places).await;
+    findings.extend(pairs.into_iter().zip(nexts).map(|(((group, partition), before, after), next)| match next {
+        Ok(next) => Finding::new(&group, &before, after, next),
+        Err(fault) => Finding::unread(&group, &partition, format!("topic {} cannot be read: {fault}", partition.0)),
+    }));
+    findings.sort_by_cached_key(|found| (found.reason, found.is_fine(), found.group.clone(), found.partition.clone()));
+    Answer { findings, problems: second.problems, notes: Vec::new() }
+}
+
+/// Groups come before the logs, so that no offset is ahead of the end that it is held against.
+async fn look(brokers: &Brokers, name: Option<&str>) -> Result<Look, Error> {
+    let (groups, problems) = groups(brokers, name).await?;
+    let memberships = brokers.memberships(&groups).await;
+    let partitions = |group: &Group, membership: Option<&Membership>| -> BTreeSet<TopicPartition> {
+        let held = membership.iter().flat_map(|membership| &membership.holders).flat_map(BTreeMap::keys);
+        held.chain(group.offsets.keys()).cloned().collect()
+    };
+    let all = groups.iter().zip(&memberships).flat_map(|(group, answer)| partitions(group, answer.as_ref().ok()));
+    let topics = BTreeSet::from_iter(all.map(|(topic, _)| topic));
+    let plan = brokers.plan(&Vec::from_iter(topics), None, false).await?;
+    let spans = BTreeMap::from_iter(plan.spans.iter().map(|span| ((span.topic.clone(), span.partition), span)));
+
+    let held = spans.iter().filter(|(_, span)| span.stable < span.end).map(|(partition, _)| partition);
+    let homes = memberships.iter().flatten().filter(|m| !m.pending.is_empty()).flat_map(|m| &m.home);
+    let open = brokers.standing(&Vec::from_iter(held.chain(homes).cloned())).await;
+
+    let mut look = Look { problems, ..Look::default() };
+    for (group, membership) in groups.iter().zip(&memberships) {
+        let membership = membership.as_ref().map_err(|fault| format!("group {:?} cannot be read: {fault}", group.name));
+        look.problems.extend(membership.clone().err().filter(|_| group.offsets.is_empty()));
+        for partition in partitions(group, membership.clone().ok()) {
+            let place = match (membership.clone(), spans.get(&partition)) {
+                (Err(why), _) => Err(why),
+                _ if !group.complete => Err("not all of the group's offsets could be read".to_owned()),
+                (_, None) => Err(unplanned(&plan, &partition)),
+                (Ok(membership), Some(span)) => Ok(place(group, membership, &partition, span, &open)),
+            };
+            look.places.insert((group.name.clone(), partition), place);
+        }
+    }
+    Ok(look)
+}
+
+/// The groups of consumers that were asked about, and why some may be missing.
+async fn groups(brokers: &Brokers, name: Option<&str>) -> Result<(Vec<Group>, Vec<String>), Error> {
+    let topics = Vec::from_iter(brokers.topics().await?.into_iter().map(|topic| topic.name));
+    let listed = brokers.groups(&topics).await?;
+    let (mut groups, problems) = (listed.groups, Vec::from_iter(listed.problems.iter().map(ToString::to_string)));
+    let consumes = |group: &Group| !matches!(group.kind, GroupKind::Share | GroupKind::Other);
+    let Some(name) = name else {
+        groups.retain(consumes);
+        return Ok((groups, problems));
+    };
+    match groups.iter().find(|group| group.name == name) {
+        Some(group) if !consumes(group) => Err(Error::NotConsumers(name.to_owned())),
+        Some(group) => Ok((vec![group.clone()], if group.complete { Vec::new() } else { problems })),
+        None => {
+            let right = [Right::group(Operation::Describe, Name::literal(name))];
+            if problems.is_empty() && brokers.check(&right).await != [Access::Denied] {
+                let like = text::closest(name, groups.iter().map(|group| group.name.as_str()));
+                return Err(Error::NoGroup { name: name.to_owned(), like: like.map(str::to_owned) });
+            }
+            Ok((Vec::new(), problems))
+        }
+    }
+}
+
+fn place(
+    group: &Group,
+    membership: &Membership,
+    partition: &TopicPartition,
+    span: &Span,
+    open: &PerPartition<Vec<Standing>>,
+) -> Place {
+    let open_on = |partition: &TopicPartition| match open.get(partition) {
+        None => Ok(Vec::new()),
+        Some(answer) => answer.clone().map_err(|fault| format!("topic {}: {fault}", partition.0)),
+    };
+    let hidden = || Err("grant Read on topic __consumer_offsets".to_owned());
+    Place {
+        kind: group.kind,
+        has_members: group.has_members,
+        is_rebalancing: membership.is_rebalancing,
+        holder: match &membership.holders {
+            Some(holders) => holders.get(partition).cloned().map_or(Holder::Nobody, Holder::Member),
+            None => Holder::Untold,
+        },
+        committed: group.offsets.get(partition).copied(),
+        span: span.clone(),
+        open: open_on(partition),
+        pending: membership.pending.contains(partition).then(|| membership.home.as_ref().map_or_else(hidden, open_on)),
+    }
+}
+
+fn unplanned(plan: &Plan, (topic, index): &TopicPartition) -> String {
+    let mut problems = plan.problems.iter().filter(|problem| problem.topic.as_ref() == Some(topic));
+    let problem = problems.find(|problem| problem.partition.is_none_or(|partition| partition == *index));
+    problem.map_or_else(|| "the topic has no such partition".to_owned(), ToString::to_string)
+}
