@@ -1,5 +1,6 @@
 //! What a run of a program costs.
 
+use std::fs::File;
 use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -73,13 +74,17 @@ fn read_proc(process_id: u32, file: &str) -> Result<String> {
 /// A successful run.
 pub struct Run {
     pub cost: Cost,
-    pub stdout: std::fs::File,
+    pub stdout: File,
     pub stderr: String,
 }
 
 /// Runs `command` to its end. Output goes to files, so no reader competes with it.
 pub fn measure(command: &mut Command) -> Result<Run> {
-    let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    measure_into(command, tempfile::tempfile()?)
+}
+
+pub fn measure_into(command: &mut Command, mut stdout: File) -> Result<Run> {
+    let mut stderr = tempfile::tempfile()?;
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let start = Instant::now();
     let used = command.spawn().with_context(|| format!("cannot start {command:?}"))?.wait4()?;

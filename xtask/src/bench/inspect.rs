@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use serde_json::Value;
 
-use super::cost::{Cost, Run, measure};
+use super::cost::{Cost, Run, measure, measure_into};
 use crate::cargo;
 
 /// As Kafka's `kafka-run-class.sh` starts a tool.
@@ -37,6 +37,12 @@ struct Segment {
     aborted: u64,
 }
 
+/// The costs of Kafka's tool and of ours, by where the output goes.
+struct Dumps {
+    stored: (Cost, Cost),
+    discarded: (Cost, Cost),
+}
+
 struct Bench {
     program: PathBuf,
     runs: u8,
@@ -52,12 +58,14 @@ pub fn run(options: &Options) -> Result<()> {
 
     println!("| Task | Java s | hopline s | Times as fast | Java CPU s | hopline CPU s | ÷ CPU | Peak MB | Target |");
     println!("|---|--:|--:|--:|--:|--:|--:|--:|---|");
-    row("Start-up", bench.dump(&tiny, &[])?, 25.0);
+    row("Start-up", bench.dump(&tiny, &[])?.discarded, 25.0);
     for (name, segment) in [("plain", &plain), ("lz4", &lz4)] {
-        let (java, ours) = bench.dump(segment, &[])?;
+        let (java, ours) = bench.dump(segment, &[])?.discarded;
         row(&format!("List batches, {name}"), (java, ours), 5.0);
         row(&format!("`inspect`, {name}"), (java, bench.inspect(segment)?), 3.0);
-        row(&format!("Print records, {name}"), bench.dump(segment, &["--print-data-log"])?, 15.0);
+        let printed = bench.dump(segment, &["--print-data-log"])?;
+        row(&format!("Print records, {name}"), printed.discarded, 15.0);
+        row(&format!("Print records, {name}, to a file"), printed.stored, 15.0);
     }
     Ok(())
 }
@@ -95,20 +103,24 @@ fn write(partition: &Path, codec: &str, size: u64) -> Result<Segment> {
 }
 
 impl Bench {
-    /// The costs of Kafka's tool and of ours, which take turns and must print the same.
-    fn dump(&self, segment: &Segment, flags: &[&str]) -> Result<(Cost, Cost)> {
-        let dump = |command: &mut Command| measure(command.args(flags).arg("--files").arg(&segment.path));
-        let (mut theirs, mut ours) = (Vec::new(), Vec::new());
+    /// The tools take turns: into files, which must be equal, and into `/dev/null`.
+    fn dump(&self, segment: &Segment, flags: &[&str]) -> Result<Dumps> {
+        let (mut theirs, mut ours) = (java()?, Command::new(&self.program));
+        theirs.arg("org.apache.kafka.tools.DumpLogSegments").args(flags).arg("--files").arg(&segment.path);
+        ours.arg("dump-log").args(flags).arg("--files").arg(&segment.path);
+
+        let discard = |command: &mut Command| anyhow::Ok(measure_into(command, File::create("/dev/null")?)?.cost);
+        let (mut stored, mut discarded) = (Vec::new(), Vec::new());
         for _ in 0..self.runs {
-            let java = dump(java()?.arg("org.apache.kafka.tools.DumpLogSegments"))?;
+            let java = measure(&mut theirs)?;
             // Else the kernel would write Java's output to disk while we are timed.
             java.stdout.sync_data()?;
-            let hopline = dump(Command::new(&self.program).arg("dump-log"))?;
+            let hopline = measure(&mut ours)?;
             same(java.stdout, hopline.stdout)?;
-            theirs.push(java.cost);
-            ours.push(hopline.cost);
+            stored.push((java.cost, hopline.cost));
+            discarded.push((discard(&mut theirs)?, discard(&mut ours)?));
         }
-        Ok((Cost::typical(&theirs), Cost::typical(&ours)))
+        Ok(Dumps { stored: typical(stored), discarded: typical(discarded) })
     }
 
     fn inspect(&self, segment: &Segment) -> Result<Cost> {
@@ -119,6 +131,11 @@ impl Bench {
         };
         Ok(Cost::typical(&(0..self.runs).map(run).collect::<Result<Vec<_>>>()?))
     }
+}
+
+fn typical(runs: Vec<(Cost, Cost)>) -> (Cost, Cost) {
+    let (java, ours): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
+    (Cost::typical(&java), Cost::typical(&ours))
 }
 
 fn same(java: File, ours: File) -> Result<()> {
