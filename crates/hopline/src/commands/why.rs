@@ -56,7 +56,7 @@ impl Args {
                 match why::abort(&brokers, &hanging).await {
                     Ok(()) => {
                         tell(&format!("aborted {}", name(&hanging)));
-                        answer.findings.retain(|found| found.hanging() != Some(&hanging));
+                        answer.findings.retain(|found| !found.is_held_only_by(&hanging));
                     }
                     Err(error) => {
                         tell(&format!("error: cannot abort {}: {error}", name(&hanging)));

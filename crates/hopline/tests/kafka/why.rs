@@ -179,7 +179,7 @@ fn a_hanging_transaction_is_found_explained_and_cleared() {
 
     let abort = |more: &[&str]| settled(|| hopline.run(&[&["why", "--group", group, "--abort"], more].concat()));
     abort(&[]).exits(1).says(&["Plan:", &format!("{topic}-0, from offset 1"), "nothing was aborted"]);
-    abort(&["--yes"]).exits(2).says(&["cannot abort", "denied"]);
+    abort(&["--yes"]).exits(2).says(&["cannot abort", "grant Alter on the cluster"]);
     assert!(consumer.poll(Duration::ZERO).is_none());
     grant("abort");
     abort(&["--yes"]).exits(0).says(&["aborted the transaction"]);

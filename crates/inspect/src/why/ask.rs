@@ -11,7 +11,7 @@ use hopline_runtime::text;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::reason::{Holder, Place};
-use super::{Finding, Reason, Verdict, judge};
+use super::{Finding, Verdict, judge};
 
 /// The least time between the looks.
 const APART: Duration = Duration::from_secs(1);
@@ -33,6 +33,8 @@ pub enum Error {
 pub enum AbortError {
     #[error("it has changed since it was shown to hang; run again")]
     Changed,
+    #[error("access is denied; grant Alter on the cluster")]
+    Denied,
     #[error(transparent)]
     Fault(#[from] Fault),
 }
@@ -52,16 +54,32 @@ struct Look {
     problems: Vec<String>,
 }
 
-/// Clients commit every few seconds, so one that seems to stand still gets until `patience` for the second look.
+impl Look {
+    /// So that a move since `earlier` still counts.
+    fn with_offsets_of(mut self, earlier: &Look) -> Look {
+        for (key, place) in &mut self.places {
+            if let (Ok(place), Some(Ok(earlier))) = (place, earlier.places.get(key)) {
+                place.committed = earlier.committed;
+            }
+        }
+        self
+    }
+}
+
+/// The next record, by partition and offset. Many groups stand at the same places.
+type Nexts = BTreeMap<(TopicPartition, i64), Result<Option<i64>, Fault>>;
+
+/// Clients commit every few seconds, so one that seems to stand still gets `patience` more, and another look.
 pub async fn ask(brokers: &Brokers, group: Option<&str>, patience: Duration) -> Result<Answer, Error> {
     let first = look(brokers, group).await?;
-    let last_look = Instant::now() + patience;
     sleep(APART).await;
-    let mut answer = compare(brokers, &first, look(brokers, group).await?).await;
-    let may_move = |found: &Finding| matches!(found.reason, Reason::Lagging | Reason::Unknown) && !found.is_unread();
-    if Instant::now() < last_look && answer.findings.iter().any(|found| may_move(found) && !found.moved) {
-        sleep_until(last_look).await;
-        answer = compare(brokers, &first, look(brokers, group).await?).await;
+    let second = look(brokers, group).await?;
+    let (looked_at, mut nexts) = (Instant::now(), Nexts::new());
+    let mut answer = compare(brokers, &first, &second, &mut nexts).await;
+    if !patience.is_zero() && answer.findings.iter().any(Finding::may_pass) {
+        sleep_until(looked_at + patience.max(APART)).await;
+        let third = look(brokers, group).await?;
+        answer = compare(brokers, &second.with_offsets_of(&first), &third, &mut nexts).await;
     }
 
     let rights = [
@@ -82,6 +100,9 @@ pub async fn ask(brokers: &Brokers, group: Option<&str>, patience: Duration) -> 
 
 /// Looks once more, and writes the marker only if the very same transaction still hangs.
 pub async fn abort(brokers: &Brokers, hanging: &Standing) -> Result<(), AbortError> {
+    if brokers.check(&[Right::cluster(Operation::Alter)]).await == [Access::Denied] {
+        return Err(AbortError::Denied);
+    }
     let partition = &hanging.partition;
     let open = brokers.standing(std::slice::from_ref(partition)).await.remove(partition).ok_or(Fault::Unanswered)??;
     let same = open.iter().find(|now| judge(hanging, now) == Some(Verdict::Hanging)).ok_or(AbortError::Changed)?;
@@ -93,28 +114,36 @@ pub async fn abort(brokers: &Brokers, hanging: &Standing) -> Result<(), AbortErr
     Ok(brokers.write_abort_marker(partition, producer.id, epoch, producer.coordinator_epoch.max(0)).await?)
 }
 
-async fn compare(brokers: &Brokers, first: &Look, second: Look) -> Answer {
+async fn compare(brokers: &Brokers, first: &Look, second: &Look, nexts: &mut Nexts) -> Answer {
     let (mut findings, mut pairs) = (Vec::new(), Vec::new());
-    for (key, after) in second.places {
-        match (first.places.get(&key), after) {
-            (_, Err(why)) => findings.push(Finding::unread(&key.0, &key.1, why)),
-            (Some(Err(why)), _) => findings.push(Finding::unread(&key.0, &key.1, why.clone())),
+    for (key, after) in &second.places {
+        match (first.places.get(key), after) {
+            (_, Err(why)) | (Some(Err(why)), _) => findings.push(Finding::unread(&key.0, &key.1, why.clone())),
             (Some(Ok(before)), Ok(after)) => pairs.push((key, before.clone(), after)),
-            // The group took this partition between the looks.
+            // The group took this partition between the looks, so no transaction has held it for both.
             (None, Ok(after)) => {
-                let before = Place { committed: None, open: Ok(Vec::new()), pending: None, ..after.clone() };
-                pairs.push((key, before, after));
+                let span = Span { end: after.span.stable, ..after.span.clone() };
+                pairs.push((key, Place { committed: None, span, pending: None, ..after.clone() }, after));
             }
         }
     }
-    let places = Vec::from_iter(pairs.iter().map(|(.., after)| (&after.span, after.committed.unwrap_or(0))));
-    let nexts = brokers.next_records(&places).await;
-    findings.extend(pairs.into_iter().zip(nexts).map(|(((group, partition), before, after), next)| match next {
-        Ok(next) => Finding::new(&group, &before, after, next),
-        Err(fault) => Finding::unread(&group, &partition, format!("topic {} cannot be read: {fault}", partition.0)),
-    }));
+
+    // A record that was found stays the next one, but a later look may find one where there was none.
+    nexts.retain(|_, next| matches!(next, Ok(Some(_))));
+    let start = |place: &Place| place.committed.unwrap_or(0).max(place.span.log_start);
+    let starts = pairs.iter().map(|(key, _, after)| ((key.1.clone(), start(after)), (&after.span, start(after))));
+    let (keys, places): (Vec<_>, Vec<_>) =
+        BTreeMap::from_iter(starts).into_iter().filter(|(key, _)| !nexts.contains_key(key)).unzip();
+    nexts.extend(keys.into_iter().zip(brokers.next_records(&places).await));
+
+    for ((group, partition), before, after) in pairs {
+        findings.push(match &nexts[&(partition.clone(), start(after))] {
+            Ok(next) => Finding::new(group, &before, after.clone(), *next),
+            Err(fault) => Finding::unread(group, partition, format!("topic {} cannot be read: {fault}", partition.0)),
+        });
+    }
     findings.sort_by_cached_key(|found| (found.reason, found.is_fine(), found.group.clone(), found.partition.clone()));
-    Answer { findings, problems: second.problems, notes: Vec::new() }
+    Answer { findings, problems: second.problems.clone(), notes: Vec::new() }
 }
 
 /// Groups come before the logs, so that no offset is ahead of the end that it is held against.

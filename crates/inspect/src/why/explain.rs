@@ -16,6 +16,10 @@ impl Finding {
         let next = self.next.unwrap_or(span.stable);
         let culprit = self.culprit.as_ref().map(|culprit| culprit.describe(now_ms));
         let mut detail = match self.reason {
+            Reason::CoordinatorStuck if culprit.is_none() => format!(
+                "it waits at offset {} behind a transaction whose marker is not replicated; look for missing replicas",
+                span.stable
+            ),
             Reason::HangingTransaction | Reason::CoordinatorStuck | Reason::OpenTransaction => {
                 let culprit = culprit.unwrap_or_else(|| unnamed(place.open.as_ref().err()));
                 format!("it waits at offset {} behind {culprit}", span.stable)
@@ -54,6 +58,11 @@ impl Finding {
             }
             Reason::CaughtUp => "nothing is left to read".into(),
         };
+        let may_wait = committed.map_or(self.reason == Reason::Unknown, |offset| offset > span.stable);
+        if may_wait && !self.moved && span.stable < span.end {
+            detail +=
+                &format!("; a transaction is open from offset {}, and holds any read_committed consumer", span.stable);
+        }
         if let Some(offset) = committed.filter(|offset| *offset < span.log_start) {
             detail += &format!("; offsets {offset} to {} were deleted before it committed them", span.log_start - 1);
         }
@@ -68,7 +77,7 @@ impl Finding {
         let id;
         let (tool, words): (&str, &[&str]) = match (verdict, self.reason) {
             (Some((Verdict::Hanging, _)), _) => ("hopline why", &[&group, "--abort"]),
-            (Some((Verdict::CoordinatorStuck, _)), _) => {
+            (Some((Verdict::CoordinatorStuck, _)), _) | (_, Reason::CoordinatorStuck) => {
                 ("kafka-topics", &["--describe", "--under-min-isr-partitions"])
             }
             (Some((Verdict::Live, Some(owner))), _) => {

@@ -92,14 +92,26 @@ impl Finding {
         Finding { group: group.to_owned(), partition, reason, place: Ok(second), next, moved, culprit }
     }
 
-    pub(super) fn is_unread(&self) -> bool {
-        self.place.is_err()
-    }
-
     /// Not read, or held by a transaction of which too little could be seen.
     pub fn is_incomplete(&self) -> bool {
-        let is_unproven = |culprit: &Culprit| matches!(culprit.verdict, Verdict::Unproven(_));
-        self.is_unread() || self.culprit.as_ref().map_or(self.reason == Reason::OpenTransaction, is_unproven)
+        let Ok(place) = &self.place else { return true };
+        match (&self.culprit, self.reason) {
+            (Some(culprit), _) => matches!(culprit.verdict, Verdict::Unproven(_)),
+            (None, Reason::PendingOffsetCommit) => matches!(place.pending, Some(Err(_))),
+            (None, reason) => reason == Reason::OpenTransaction,
+        }
+    }
+
+    /// Whether the end of `hanging` leaves no transaction in its way.
+    pub fn is_held_only_by(&self, hanging: &Standing) -> bool {
+        let lists = self.place.iter().flat_map(|place| place.pending.iter().chain([&place.open]));
+        self.hanging() == Some(hanging) && lists.flatten().flatten().all(|open| open == hanging)
+    }
+
+    /// Whether time for one more commit or rebalance could clear it.
+    pub(super) fn may_pass(&self) -> bool {
+        use Reason::*;
+        self.place.is_ok() && !self.is_fine() && matches!(self.reason, Lagging | Unknown | NoConsumer | Rebalancing)
     }
 
     pub fn is_fine(&self) -> bool {
@@ -135,14 +147,15 @@ fn decide(first: &Place, second: &Place, next: Option<i64>) -> (Reason, Option<C
     let reads_uncommitted = second.committed.is_some_and(|offset| offset > span.stable);
     let Some(next) = next else {
         let is_held = !reads_uncommitted && first.span.stable == span.stable && span.stable < first.span.end;
+        let holds = |standing: &Standing| standing.first_offset <= span.stable;
         return match (&first.open, &second.open) {
             _ if !is_held => (Reason::CaughtUp, None),
-            (Ok(before), Ok(after)) => {
-                match lasting(before, after).find(|it| it.standing.first_offset <= span.stable) {
-                    Some(culprit) => (blame(&culprit.verdict), Some(culprit)),
-                    None => (Reason::CaughtUp, None),
-                }
-            }
+            // The leader has the marker, and the stable offset waits for the other replicas to have it too.
+            (Ok(before), Ok(after)) if !before.iter().chain(after).any(holds) => (Reason::CoordinatorStuck, None),
+            (Ok(before), Ok(after)) => match lasting(before, after).find(|culprit| holds(&culprit.standing)) {
+                Some(culprit) => (blame(&culprit.verdict), Some(culprit)),
+                None => (Reason::CaughtUp, None),
+            },
             // A stable offset that stands still shows one transaction as well, though not whose.
             _ => (Reason::OpenTransaction, None),
         };

@@ -76,20 +76,21 @@ fn the_first_reason_that_fits() {
         3/5/9 hangs                 | same                        | 3 | lagging
         9/5/9 hangs                 | same                        | - | caught-up fine
         7/5/9 hangs                 | same                        | 7 | lagging
-        5/5/9 hidden                | same                        | - | open-transaction
-        5/5/9 hidden                | 5/5/9 hangs                 | - | open-transaction
-        5/5/9 Ongoing               | 5/5/9 hangs                 | - | open-transaction
-        5/5/9 denied                | same                        | - | open-transaction
+        5/5/9 hidden                | same                        | - | open-transaction incomplete
+        5/5/9 hidden                | 5/5/9 hangs                 | - | open-transaction incomplete
+        5/5/9 Ongoing               | 5/5/9 hangs                 | - | open-transaction incomplete
+        5/5/9 denied                | same                        | - | open-transaction incomplete
         5/5/9 Ongoing rebalancing   | same                        | - | open-transaction
         5/5/9 Ongoing               | 5/5/9 PrepareCommit         | - | open-transaction
         5/5/9 PrepareCommit         | same                        | - | coordinator-stuck
+        5/5/9                       | same                        | - | coordinator-stuck
         5/5/9 Ongoing               | 10/10/12 Ongoing            | - | caught-up fine
         5/5/9 Ongoing               | 5/10/12 Ongoing             | 5 | caught-up fine
         5/5/9 Ongoing               | 5/5/9                       | - | caught-up fine
         5/5/5                       | 5/5/9 Ongoing               | - | caught-up fine
         5/9/9 pending:Ongoing@3     | same                        | 5 | pending-offset-commit
         5/9/9 pending:hangs@3 empty | same                        | 5 | pending-offset-commit abort
-        5/9/9 pending               | same                        | 5 | pending-offset-commit
+        5/9/9 pending               | same                        | 5 | pending-offset-commit incomplete
         5/9/9 pending:Ongoing@3     | 5/9/9 pending:Ongoing@6     | 5 | lagging
         5/9/9 pending               | 7/9/9 pending               | 7 | lagging fine
         5/9/9                       | 5/9/9 rebalancing unheld    | 5 | rebalancing
@@ -106,7 +107,12 @@ fn the_first_reason_that_fits() {
     for row in table.lines().skip(1) {
         let cells = Vec::from_iter(row.split('|').map(str::trim));
         let found = finding(cells[0], cells[1], cells[2]);
-        let marks = [(true, found.reason.name()), (found.is_fine(), "fine"), (found.hanging().is_some(), "abort")];
+        let marks = [
+            (true, found.reason.name()),
+            (found.is_fine(), "fine"),
+            (found.hanging().is_some(), "abort"),
+            (found.is_incomplete(), "incomplete"),
+        ];
         assert_eq!(Vec::from_iter(marks.iter().filter(|mark| mark.0).map(|mark| mark.1)).join(" "), cells[3], "{row}");
     }
 }
@@ -133,6 +139,10 @@ fn it_names_the_culprit_and_keeps_names_as_text_in_commands() {
         ["hopline", "why", "-b", "k:1", "--group=my group", "--abort"]
     );
     assert_eq!(finding("5/5/9 hidden", "same", "-").command(&[]), None);
+    for unblamed in ["9/5/9 hangs", "-/5/9 hangs"] {
+        let detail = finding(unblamed, "same", if unblamed.starts_with('-') { "0" } else { "-" }).detail(0);
+        assert!(detail.ends_with("open from offset 5, and holds any read_committed consumer"), "{detail}");
+    }
     let still = finding("3/9/9", "same", "4").detail(0);
     assert_eq!(still, "offset 4 is next, and its commit did not move between the looks; app at 10.0.0.1 holds it");
 }
