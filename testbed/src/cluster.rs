@@ -35,6 +35,7 @@ log.cleaner.dedupe.buffer.size=4194304
 log.cleaner.backoff.ms=500
 log.retention.ms=-1
 log.retention.check.interval.ms=1000
+metadata.log.max.snapshot.interval.ms=30000
 ";
 
 /// How a [`Cluster`] differs from the usual one.

@@ -163,6 +163,15 @@ fn what_brokers_wrote_is_dumped_as_kafka_dumps_it() {
     let old = cases.agree("3.4");
     assert_shows(&old, &["currentTxnFirstOffset: Some(", "currentTxnFirstOffset: None", "not found in the log."]);
 
+    wait_for("a snapshot of the metadata on every broker", || {
+        let has_one = |node| {
+            let mut files = fs::read_dir(kafka.log_dir(node).join("__cluster_metadata-0")).unwrap().flatten();
+            files.any(|file| {
+                file.file_name().to_str().is_some_and(|name| name.ends_with(".checkpoint") && !name.starts_with(FIRST))
+            })
+        };
+        (1..=kafka.brokers()).all(has_one).then_some(())
+    });
     for (topic, decoder) in [
         ("__consumer_offsets", "--offsets-decoder"),
         ("__transaction_state", "--transaction-log-decoder"),
