@@ -255,6 +255,5 @@ fn samples_with_a_dump_from_kafka_3_4_give_that_dump() {
 }
 
 fn samples() -> PathBuf {
-    let samples = std::env::var("HOPLINE_SAMPLES").expect("HOPLINE_SAMPLES names the folder of samples");
-    Path::new(&samples).join("segments")
+    std::env::var("HOPLINE_SAMPLES").expect("HOPLINE_SAMPLES names the folder of samples").into()
 }
