@@ -1,7 +1,6 @@
 //! What the requests of every connection share.
 
 use std::sync::{Mutex, MutexGuard};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::groups::Groups;
 use crate::store::{Store, StoreError};
@@ -48,8 +47,4 @@ impl State {
         self.transactions.tick(&mut self.store, &mut self.groups, now_ms)?;
         self.store.tick(now_ms)
     }
-}
-
-pub fn clock_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use hopline_runtime::clock_ms;
 use hopline_runtime::frames::{self, Limits, Session};
 use hopline_runtime::{Address, BindError};
 use tokio::net::TcpListener;
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::api::{self, Refusal};
-use crate::node::{Node, State, clock_ms};
+use crate::node::{Node, State};
 use crate::store::{Defaults, Store, StoreError};
 
 const TICK: Duration = Duration::from_millis(100);

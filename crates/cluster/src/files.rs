@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use hopline_segment::internal;
 use hopline_segment::{Cause, Damage, LogDir, Partition, Survey};
 use hopline_wire::BatchHeader;
 use tokio::task::spawn_blocking;
@@ -13,8 +14,6 @@ use tokio::task::spawn_blocking;
 use crate::problem::Problems;
 use crate::scan::{Feed, Ledger, Piece, joined};
 use crate::{Error, OpenTransaction, Outcome, Plan, Problem, Span, Topic};
-
-const INTERNAL_TOPICS: [&str; 3] = ["__consumer_offsets", "__share_group_state", "__transaction_state"];
 
 /// The partitions in one directory.
 pub struct Files {
@@ -47,7 +46,7 @@ impl Files {
         let topics = self.logs.chunk_by(|a, b| a.partition.topic == b.partition.topic);
         let topics = topics.map(|logs| {
             let name = logs[0].partition.topic.clone();
-            Topic { id: None, internal: INTERNAL_TOPICS.contains(&name.as_str()), partitions: logs.len(), name }
+            Topic { id: None, internal: internal::TOPICS.contains(&name.as_str()), partitions: logs.len(), name }
         });
         topics.collect()
     }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hopline_segment::internal::java_hash;
+
 use crate::Fault;
 
 /// A topic's name, and a partition's index.
@@ -91,8 +93,7 @@ impl Standing {
 
 /// The partition of `__consumer_offsets` or `__transaction_state` that holds a group or a transactional id.
 pub(crate) fn home_of(name: &str, partitions: usize) -> Option<i32> {
-    let hash = name.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-    hash.checked_abs().unwrap_or(0).checked_rem(i32::try_from(partitions).ok()?)
+    java_hash(name).checked_abs().unwrap_or(0).checked_rem(i32::try_from(partitions).ok()?)
 }
 
 #[cfg(test)]

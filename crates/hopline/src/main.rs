@@ -13,6 +13,7 @@ use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tokio::runtime::Runtime;
 
 /// The store frees on one thread what another allocated, which fragments the system's allocator and slows it.
 #[global_allocator]
@@ -87,6 +88,18 @@ fn main() -> ExitCode {
         Exit::Incomplete
     });
     ExitCode::from(exit as u8)
+}
+
+/// Runs `work` on a runtime of its own. What is left running, such as a name look-up that hangs, must not hold up the exit.
+fn with_runtime<T>(work: impl FnOnce(&Runtime) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    let runtime = Runtime::new()?;
+    let result = work(&runtime);
+    runtime.shutdown_background();
+    result
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    with_runtime(|runtime| runtime.block_on(work))
 }
 
 /// A reader that has seen enough, as `head` has, is no failure.

@@ -13,7 +13,7 @@ use hopline_journey::{Analysis, Budget, Depth, Options, Planned};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::args::ReadArgs;
-use crate::output;
+use crate::{block_on, output};
 
 const ASK_ABOVE: ByteSize = ByteSize::gb(10);
 /// A read that is over sooner shows no progress bar.
@@ -30,8 +30,7 @@ pub struct Read {
 
 pub fn read(args: &ReadArgs, options: Options, depth: Depth) -> anyhow::Result<Read> {
     let request = args.request(depth)?;
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let result = runtime.block_on(async {
+    block_on(async {
         let source = match &args.log_dir {
             Some(dir) => Source::open(dir)?,
             None => Source::connect(&args.kafka.settings()?).await?,
@@ -49,10 +48,7 @@ pub fn read(args: &ReadArgs, options: Options, depth: Depth) -> anyhow::Result<R
             bar.enable_steady_tick(BAR_EVERY);
         }
         Ok(Read { analysis: analysis?, bar })
-    });
-    // A name look-up that hangs must not hold up the message about it.
-    runtime.shutdown_background();
-    result
+    })
 }
 
 fn budget(memory: ByteSize) -> Budget {

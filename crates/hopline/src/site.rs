@@ -5,19 +5,16 @@ use hopline_runtime::{Address, Stop};
 use hopline_web::{Extras, Server};
 use tracing::{info, warn};
 
-use crate::Exit;
 use crate::args::AccessArgs;
 use crate::output::log;
+use crate::{Exit, block_on};
 
 pub const LISTEN: &str = "127.0.0.1:8642";
 
 /// Runs `work`, which is to end when it is asked to stop.
 pub fn run(work: impl AsyncFnOnce(Stop) -> anyhow::Result<()>) -> anyhow::Result<Exit> {
     log::start();
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let result = runtime.block_on(async { work(Stop::on_signals()?).await });
-    // A report under way, or a name look-up that hangs, must not hold up the exit.
-    runtime.shutdown_background();
+    let result = block_on(async { work(Stop::on_signals()?).await });
     result.inspect(|()| info!("stopped")).map(|()| Exit::Fine)
 }
 

@@ -2,6 +2,7 @@
 
 use hopline_cluster::access::Operation::{self, Alter, Describe, Read, Write};
 use hopline_cluster::access::{Name, Need, Right};
+use hopline_segment::internal::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 
 fn on(topics: &[Name], operation: Operation, why: &str) -> Vec<Need> {
     topics.iter().map(|topic| Need::required(Right::topic(operation, topic.clone()), why)).collect()
@@ -13,12 +14,12 @@ fn every_id() -> Right {
 
 /// Without these, a hanging transaction shows only as an open one.
 pub fn proof() -> [Right; 3] {
-    [every_id(), Right::cluster(Describe), Right::topic(Describe, Name::literal("__transaction_state"))]
+    [every_id(), Right::cluster(Describe), Right::topic(Describe, Name::literal(TRANSACTIONS_TOPIC))]
 }
 
 pub fn why(topics: &[Name]) -> Vec<Need> {
     let groups = Need::required(Right::group(Describe, Name::Any), "offsets and members");
-    let offsets = Right::topic(Read, Name::literal("__consumer_offsets"));
+    let offsets = Right::topic(Read, Name::literal(OFFSETS_TOPIC));
     let pending = Need::required(offsets, "to name the transaction of a pending offset commit");
     let proof = proof().map(|right| Need::required(right, "to show that a transaction hangs"));
     Need::least(on(topics, Read, "what is left to read").into_iter().chain([groups, pending]).chain(proof))

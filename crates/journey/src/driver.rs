@@ -1,10 +1,11 @@
 //! Reads a cluster or a folder of segments into an [`Analysis`]: the only part with sockets and a clock.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use hopline_cluster::access::Sight;
 use hopline_cluster::{GroupKind, Groups, Plan, Progress, ScanOptions, Source};
+use hopline_runtime::clock_ms;
 
 use crate::analysis::{Analysis, Budget, Depth, Gathering, Layout};
 use crate::error::Error;
@@ -93,8 +94,4 @@ async fn is_busy(source: &Source, selection: &Selection, groups: &Groups) -> Res
     }
     let recent = source.plan_unsized(&selection.read, Some(clock_ms() - millis(AT_REST))).await?;
     Ok(recent.spans.iter().any(|span| span.first < span.end))
-}
-
-pub fn clock_ms() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, millis)
 }

@@ -28,8 +28,9 @@ mod topics;
 mod trace;
 
 pub use analysis::{Analysis, Budget, Check, Coverage, Depth};
-pub use driver::{Planned, Request, clock_ms};
+pub use driver::{Planned, Request};
 pub use error::Error;
+pub use hopline_runtime::clock_ms;
 pub use intake::Intake;
 pub use journey::{
     Found, Journey, JourneyRecord, JourneyStep, Place, RecordOutcome, StepState, UntracedRecord, Wanted,

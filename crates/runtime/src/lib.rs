@@ -14,3 +14,8 @@ pub mod values;
 pub use listen::{Address, BindError};
 pub use secret::Secret;
 pub use stop::Stop;
+
+/// The wall clock, in epoch milliseconds.
+pub fn clock_ms() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+}

@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use hopline_runtime::clock_ms;
 use hopline_wire::{decode_response, encode_request, split_response};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
@@ -23,7 +24,7 @@ use kafka_protocol::protocol::StrBytes;
 use tempfile::TempDir;
 
 use crate::api::{self, Handle};
-use crate::node::{Node, State, clock_ms};
+use crate::node::{Node, State};
 use crate::store::{Defaults, Producer, Store};
 
 const NEWEST: i16 = 9;

@@ -23,6 +23,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use hopline_segment::checkpoint_text;
+pub use hopline_segment::internal::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use hopline_wire::{Batch, BatchBuilder, Marker};
 use kafka_protocol::ResponseError;
 
@@ -31,9 +32,6 @@ pub use error::{Denied, StoreError};
 pub use log::Log;
 pub use rules::{Configs, Setting};
 pub use topics::{Topic, check_name, is_internal};
-
-pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
-pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 
 /// Leadership never moves.
 pub const LEADER_EPOCH: i32 = 0;

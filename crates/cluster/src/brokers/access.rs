@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use futures_util::future::join_all;
+use hopline_segment::internal::{self, OFFSETS_TOPIC};
 use kafka_protocol::ResponseError::{self, TransactionalIdAuthorizationFailed};
 use kafka_protocol::ResponseError::{GroupAuthorizationFailed, GroupIdNotFound, TopicAuthorizationFailed};
 use kafka_protocol::messages::{
@@ -15,7 +16,7 @@ use kafka_protocol::messages::{
 
 use super::connection::Call;
 use super::fault::Retry;
-use super::groups::{GROUPS_PER_REQUEST, OFFSETS_TOPIC};
+use super::groups::GROUPS_PER_REQUEST;
 use super::metadata::{self, topic_name};
 use super::{Brokers, Fault};
 use crate::Error;
@@ -23,8 +24,6 @@ use crate::access::{Access, GroupSight, Name, Operation, Questions, Resource, Ri
 
 const TOPIC_OPERATIONS_SINCE: i16 = 8;
 const GROUP_OPERATIONS_SINCE: i16 = 3;
-/// Old brokers create these when asked about them by name.
-pub(super) const MADE_ON_DEMAND: [&str; 3] = [OFFSETS_TOPIC, "__transaction_state", "__share_group_state"];
 
 impl Call for DescribeClusterRequest {
     const SPOKEN: RangeInclusive<i16> = 0..=1;
@@ -141,8 +140,9 @@ impl Brokers {
     }
 
     async fn ask_topics(&self, names: &[String]) -> Result<Answers, Fault> {
-        let is_safe =
-            |name: &&String| !MADE_ON_DEMAND.contains(&name.as_str()) || self.view().leaders(&topic_name(name)).is_ok();
+        let is_safe = |name: &&String| {
+            !internal::TOPICS.contains(&name.as_str()) || self.view().leaders(&topic_name(name)).is_ok()
+        };
         let names: Vec<_> = names.iter().filter(is_safe).map(|name| topic_name(name)).collect();
         if names.is_empty() {
             return Ok(Answers::new());

@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use hopline_segment::internal::TRANSACTIONS_TOPIC;
 use kafka_protocol::ResponseError::{ConcurrentTransactions, NotCoordinator, TransactionalIdNotFound};
 use kafka_protocol::messages::describe_transactions_response::TransactionState;
 use kafka_protocol::messages::{
@@ -21,7 +22,6 @@ use super::{Brokers, Fault};
 use crate::access::{Access, Name, Operation, Right};
 use crate::{ListedTransaction, Transaction, TransactionFilter, TransactionList};
 
-pub const STATE_TOPIC: &str = "__transaction_state";
 const IDS_PER_REQUEST: usize = 1000;
 const DURATION_FILTER_SINCE: i16 = 1;
 const PATTERN_FILTER_SINCE: i16 = 2;
@@ -124,8 +124,9 @@ impl Brokers {
 
     async fn has_no_state_topic(&self) -> bool {
         // Old brokers create an internal topic that is asked about by name.
-        let is_unlisted = self.refresh(None).await.is_ok() && self.view().leaders(&topic_name(STATE_TOPIC)).is_err();
-        let like_it = [Right::topic(Operation::Describe, Name::prefixed(STATE_TOPIC))];
+        let is_unlisted =
+            self.refresh(None).await.is_ok() && self.view().leaders(&topic_name(TRANSACTIONS_TOPIC)).is_err();
+        let like_it = [Right::topic(Operation::Describe, Name::prefixed(TRANSACTIONS_TOPIC))];
         is_unlisted && self.check(&like_it).await == [Access::Allowed]
     }
 

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 
 use futures_util::future::join_all;
+use hopline_segment::internal::OFFSETS_TOPIC;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
@@ -19,7 +20,6 @@ use super::{Brokers, Fault};
 use crate::problem::Problems;
 use crate::{Error, Group, GroupKind, Groups, Problem};
 
-pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 /// Bounds the size of an answer, which holds a group's offsets on every topic.
 pub const GROUPS_PER_REQUEST: usize = 1000;
 const LISTS_STATE_SINCE: i16 = 4;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use futures_util::{StreamExt, stream};
+use hopline_segment::internal::OFFSETS_TOPIC;
 use hopline_wire::Schema;
 use kafka_protocol::ResponseError::UnstableOffsetCommit;
 use kafka_protocol::messages::offset_fetch_request::{
@@ -14,7 +15,7 @@ use kafka_protocol::messages::{
 };
 
 use super::connection::{Call, Connection, IN_FLIGHT_MAX};
-use super::groups::{MANY_GROUPS_SINCE, OFFSETS_TOPIC};
+use super::groups::MANY_GROUPS_SINCE;
 use super::metadata::topic_name;
 use super::{Brokers, Fault};
 use crate::transactions::home_of;

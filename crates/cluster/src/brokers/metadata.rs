@@ -5,12 +5,12 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use hopline_segment::internal;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
-use super::access::MADE_ON_DEMAND;
 use super::connection::Call;
 use super::fault::Retry;
 use super::link::Link;
@@ -152,7 +152,7 @@ impl Brokers {
         topics.sort();
         topics.dedup();
         // Old brokers create an internal topic that is asked about by name.
-        let may_create = |t: &TopicName| MADE_ON_DEMAND.contains(&t.as_str()) && self.view().leaders(t).is_err();
+        let may_create = |t: &TopicName| internal::TOPICS.contains(&t.as_str()) && self.view().leaders(t).is_err();
         let named = (!topics.iter().any(may_create)).then_some(&topics[..]);
         self.refresh_once(named).await.ok();
     }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use futures_util::future::join_all;
+use hopline_segment::internal::TRANSACTIONS_TOPIC;
 use kafka_protocol::ResponseError::{
     ClusterAuthorizationFailed, CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator, SecurityDisabled,
     TransactionalIdAuthorizationFailed,
@@ -14,7 +15,6 @@ use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::{DescribeAclsRequest, DescribeConfigsRequest};
 
 use super::connection::Call;
-use super::coordinators::STATE_TOPIC;
 use super::metadata::{Leaders, topic_name};
 use super::standing::Owners;
 use super::{Brokers, Fault};
@@ -72,13 +72,16 @@ impl Brokers {
         let rules = join_all(nodes.into_iter().map(|node| self.sees_every_id(node))).await;
         let rules: Vec<_> = rules.into_iter().collect::<Result<_, _>>()?;
 
-        let topic = topic_name(STATE_TOPIC);
+        let topic = topic_name(TRANSACTIONS_TOPIC);
         let coordinators = if metadata.topics.iter().any(|listed| listed.name.as_ref() == Some(&topic)) {
-            self.view().leaders(&topic).cloned().map_err(|fault| format!("{STATE_TOPIC} cannot be seen: {fault}"))?
+            self.view()
+                .leaders(&topic)
+                .cloned()
+                .map_err(|fault| format!("{TRANSACTIONS_TOPIC} cannot be seen: {fault}"))?
         } else if rules.iter().all(Option::is_none) {
             Leaders::new()
         } else {
-            return Err(format!("a coordinator could be down unnoticed; grant Describe on topic {STATE_TOPIC}"));
+            return Err(format!("a coordinator could be down unnoticed; grant Describe on topic {TRANSACTIONS_TOPIC}"));
         };
         self.are_loaded(&coordinators).await?;
         Ok(Conditions { rules, coordinators })
@@ -152,7 +155,9 @@ impl Brokers {
         let mut by_node = BTreeMap::<i32, Vec<String>>::new();
         for (&index, leader) in coordinators {
             let Some((leader, id)) = leader.zip(probes.remove(&Some(index))) else {
-                return Err(format!("partition {index} of {STATE_TOPIC} has no coordinator; bring its brokers back"));
+                return Err(format!(
+                    "partition {index} of {TRANSACTIONS_TOPIC} has no coordinator; bring its brokers back"
+                ));
             };
             by_node.entry(leader.node).or_default().push(id);
         }

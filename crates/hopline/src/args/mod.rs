@@ -4,6 +4,7 @@ mod access;
 mod kafka;
 mod secret;
 mod source;
+pub mod times;
 
 pub use access::AccessArgs;
 pub use kafka::{KafkaArgs, mask_stray_secret};

@@ -6,11 +6,10 @@ use std::time::Duration;
 use anyhow::bail;
 use bytesize::ByteSize;
 use hopline_journey::{Correlate, Depth, KeySecret, Keys, Options, Pattern, Period, Request, clock_ms};
-use hopline_runtime::text;
 use hopline_runtime::values::{self, Time};
 use hopline_web::Token;
 
-use super::{KafkaArgs, secret};
+use super::{KafkaArgs, secret, times};
 use crate::config::Config;
 
 const DEFAULT_LOOKBACK_MS: i64 = 24 * 60 * 60 * 1000;
@@ -113,19 +112,13 @@ impl ReadArgs {
 
     pub fn request(&self, depth: Depth) -> anyhow::Result<Request> {
         let clock = clock_ms();
-        let bound = |time: Option<Time>, flag: &str| match time {
-            Some(Time::Start) => bail!("`start` is a value for --from, not for {flag}"),
-            time => Ok(time.and_then(|time| time.resolve(clock))),
-        };
-        let (to, now_ms) = (bound(self.to, "--to")?, bound(self.now, "--now")?);
+        let (to, now_ms) = (times::bound(self.to, "--to", clock)?, times::bound(self.now, "--now", clock)?);
         let from = match self.source.from {
             Some(time) => time.resolve(clock),
             None if self.log_dir.is_some() => None,
             None => Some(now_ms.map_or(clock, |now| now.min(clock)).saturating_sub(DEFAULT_LOOKBACK_MS)),
         };
-        if let Some((from, to)) = from.zip(to).filter(|(from, to)| from >= to) {
-            bail!("--to ({}) is not after --from ({}); give an earlier --from", text::time(to), text::time(from));
-        }
+        times::check_order(from, to)?;
         Ok(Request { period: Period { from, to }, now_ms, depth })
     }
 }

@@ -11,7 +11,7 @@ use hopline_journey::Options;
 use crate::args::{KafkaArgs, SourceArgs};
 use crate::output::doctor::{Diagnosis, Grants};
 use crate::output::{Format, tell};
-use crate::{Exit, unless_closed};
+use crate::{Exit, block_on, unless_closed};
 
 /// A command that reaches Kafka, and the rights that it needs.
 struct Command {
@@ -68,10 +68,7 @@ impl Args {
         let tested = chosen.clone().filter(|command| command.traces || is_named(command));
         let needs = Need::least(tested.flat_map(|command| (command.needs)(&options)));
 
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-        let examination = runtime.block_on(doctor::examine(&settings, &needs));
-        runtime.shutdown_background();
-        let examination = examination?;
+        let examination = block_on(async { Ok(doctor::examine(&settings, &needs).await?) })?;
 
         let known = self.principal.as_deref().or(examination.principal.as_deref());
         let principal = known.unwrap_or(UNKNOWN_PRINCIPAL);

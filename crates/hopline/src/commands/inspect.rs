@@ -2,16 +2,16 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
-use hopline_cluster::{Source, TransactionFilter};
+use hopline_cluster::{Brokers, TransactionFilter};
 use hopline_inspect::logs::{Coordinators, Filter, Finding, Inspection, Log, Output, View, WireLog, find};
 use hopline_journey::clock_ms;
-use hopline_runtime::text;
 use hopline_runtime::values::{self, Time};
+use tokio::runtime::Runtime;
 
-use crate::args::KafkaArgs;
+use crate::args::{KafkaArgs, times};
 use crate::output::Format;
 use crate::output::inspect::Listing;
-use crate::{Exit, unless_closed};
+use crate::{Exit, unless_closed, with_runtime};
 
 /// Show the transactions, verdicts and damage in segment files, or in a topic
 #[derive(clap::Args)]
@@ -82,7 +82,11 @@ impl Args {
             (_, true) => View::Partitions,
             _ => View::Transactions,
         };
-        if self.paths.is_empty() { self.on_brokers(view, &filter) } else { self.on_files(view, &filter) }
+        if self.paths.is_empty() {
+            with_runtime(|runtime| self.on_brokers(runtime, view, &filter))
+        } else {
+            self.on_files(view, &filter)
+        }
     }
 
     fn on_files(&self, view: View, filter: &Filter) -> anyhow::Result<Exit> {
@@ -107,49 +111,42 @@ impl Args {
         Ok(listing.exit())
     }
 
-    fn on_brokers(&self, view: View, filter: &Filter) -> anyhow::Result<Exit> {
-        let settings = self.kafka.settings()?;
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let result = runtime.block_on(Source::connect(&settings)).map_err(Into::into).and_then(|source| {
-            let Source::Brokers(brokers) = &source else { bail!("--topic needs brokers, or a path") };
-            let mut listing = Listing::new(self.format, view, false);
-            let mut logs = Vec::new();
-            for topic in &self.topics {
-                let partitions = runtime.block_on(brokers.partitions_of(topic));
-                let mut partitions = partitions.map_err(|fault| anyhow!("cannot read topic {topic}: {fault}"))?;
-                let count = partitions.len();
-                partitions.retain(|index| self.takes(*index));
-                if partitions.is_empty() {
-                    bail!("topic {topic} has {count} partitions, which count from 0; check --partition");
-                }
-                for index in partitions {
-                    match WireLog::open(&runtime, brokers, topic, index) {
-                        Ok(log) => logs.push(log),
-                        Err(fault) => listing.finding(Finding::Unread(format!("{topic}-{index} is left out: {fault}"))),
-                    }
+    fn on_brokers(&self, runtime: &Runtime, view: View, filter: &Filter) -> anyhow::Result<Exit> {
+        let brokers = &runtime.block_on(Brokers::connect(&self.kafka.settings()?))?;
+        let mut listing = Listing::new(self.format, view, false);
+        let mut logs = Vec::new();
+        for topic in &self.topics {
+            let partitions = runtime.block_on(brokers.partitions_of(topic));
+            let mut partitions = partitions.map_err(|fault| anyhow!("cannot read topic {topic}: {fault}"))?;
+            let count = partitions.len();
+            partitions.retain(|index| self.takes(*index));
+            if partitions.is_empty() {
+                bail!("topic {topic} has {count} partitions, which count from 0; check --partition");
+            }
+            for index in partitions {
+                match WireLog::open(runtime, brokers, topic, index) {
+                    Ok(log) => logs.push(log),
+                    Err(fault) => listing.finding(Finding::Unread(format!("{topic}-{index} is left out: {fault}"))),
                 }
             }
-            // After the ends are fixed, so that every producer below them has been given its id.
-            let mut coordinators = Coordinators::default();
-            if view != View::Partitions {
-                let list = runtime.block_on(brokers.list_transactions(&TransactionFilter::default()));
-                for listed in &list.transactions {
-                    coordinators.list(listed.producer_id, &listed.transactional_id);
-                }
-                if let Some((node, fault)) = list.faults.first() {
-                    listing.finding(Finding::Note(format!("ids may be missing, as broker {node} lists none: {fault}")));
-                }
-                coordinators.tell_limits(&mut listing);
-                coordinators.tell_if_unknown(filter.transactional_id.as_deref(), &mut listing);
+        }
+        // After the ends are fixed, so that every producer below them has been given its id.
+        let mut coordinators = Coordinators::default();
+        if view != View::Partitions {
+            let list = runtime.block_on(brokers.list_transactions(&TransactionFilter::default()));
+            for listed in &list.transactions {
+                coordinators.list(listed.producer_id, &listed.transactional_id);
             }
-            let inspection = Inspection { view, filter, coordinators: &coordinators };
-            let result = logs.iter().try_for_each(|log| inspect(&inspection, log, &mut listing));
-            unless_closed(result.and_then(|()| listing.finish()))?;
-            Ok(listing.exit())
-        });
-        // A name look-up that hangs must not hold up the message about it.
-        runtime.shutdown_background();
-        result
+            if let Some((node, fault)) = list.faults.first() {
+                listing.finding(Finding::Note(format!("ids may be missing, as broker {node} lists none: {fault}")));
+            }
+            coordinators.tell_limits(&mut listing);
+            coordinators.tell_if_unknown(filter.transactional_id.as_deref(), &mut listing);
+        }
+        let inspection = Inspection { view, filter, coordinators: &coordinators };
+        let result = logs.iter().try_for_each(|log| inspect(&inspection, log, &mut listing));
+        unless_closed(result.and_then(|()| listing.finish()))?;
+        Ok(listing.exit())
     }
 
     fn takes(&self, partition: i32) -> bool {
@@ -163,14 +160,9 @@ fn inspect(inspection: &Inspection<'_>, log: &dyn Log, listing: &mut Listing) ->
 
 impl FilterArgs {
     fn filter(&self) -> anyhow::Result<Filter> {
-        if self.to == Some(Time::Start) {
-            bail!("`start` is a value for --from, not for --to");
-        }
         let clock = clock_ms();
-        let [from_ms, to_ms] = [self.from, self.to].map(|time| time.and_then(|time| time.resolve(clock)));
-        if let Some((from, to)) = from_ms.zip(to_ms).filter(|(from, to)| from >= to) {
-            bail!("--to ({}) is not after --from ({}); give an earlier --from", text::time(to), text::time(from));
-        }
+        let (from_ms, to_ms) = (self.from.and_then(|time| time.resolve(clock)), times::bound(self.to, "--to", clock)?);
+        times::check_order(from_ms, to_ms)?;
         if let Some((from, to)) = self.from_offset.zip(self.to_offset).filter(|(from, to)| from >= to) {
             bail!("--to-offset ({to}) is not after --from-offset ({from}); it names the first offset to leave out");
         }

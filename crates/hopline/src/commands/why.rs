@@ -9,7 +9,7 @@ use hopline_runtime::{text, values};
 
 use crate::args::KafkaArgs;
 use crate::output::{self, Format, tell};
-use crate::{Exit, unless_closed};
+use crate::{Exit, block_on, unless_closed};
 
 /// Say why a consumer group is not moving, for each partition, and what to do
 #[derive(clap::Args)]
@@ -35,11 +35,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let runtime = tokio::runtime::Runtime::new()?;
-        let result = runtime.block_on(self.explain());
-        // A name look-up that hangs must not hold up the message about it.
-        runtime.shutdown_background();
-        result
+        block_on(self.explain())
     }
 
     async fn explain(&self) -> anyhow::Result<Exit> {

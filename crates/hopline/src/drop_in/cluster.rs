@@ -3,9 +3,10 @@
 use std::env;
 use std::path::Path;
 
-use hopline_cluster::{Brokers, Error, Settings, Source};
+use hopline_cluster::{Brokers, Error, Settings};
 
 use super::Flag;
+use crate::block_on;
 use crate::output;
 
 pub const BOOTSTRAP: Flag =
@@ -40,14 +41,6 @@ pub fn with_brokers<T>(
     settings: &Settings,
     work: impl AsyncFnOnce(&Brokers) -> Result<T, String>,
 ) -> Result<T, String> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|e| e.to_string())?;
-    let result = runtime.block_on(async {
-        match Source::connect(settings).await.map_err(|error| error.to_string())? {
-            Source::Brokers(brokers) => work(&brokers).await,
-            Source::Files(_) => unreachable!("a connection is to brokers"),
-        }
-    });
-    // A name that is still being resolved must not hold up the exit.
-    runtime.shutdown_background();
-    result
+    let result = block_on(async { Ok(work(&Brokers::connect(settings).await?).await) });
+    result.map_err(|error| error.to_string())?
 }

@@ -1,12 +1,13 @@
 //! The text forms of `__consumer_offsets` up to Kafka 3.7, and of `__transaction_state` up to 4.0.
 //! `None` is a record on which those releases throw.
 
+use hopline_segment::internal::java_hash;
 use hopline_wire::{Schema, Value};
 
 use super::coordinator::{consumer_protocol, transaction_state};
 use super::decoder::{Pair, Shown, TOMBSTONE, versioned};
 use super::segment::Entry;
-use super::text::{hash, sort_as_scala};
+use super::text::sort_as_scala;
 
 pub fn offsets(entry: &Entry) -> Option<Pair<'static>> {
     match versioned(entry.key?)? {
@@ -63,7 +64,7 @@ fn group_state(value: &Value) -> Option<Shown<'static>> {
         Some((member.get("memberId").text()?, if is_consumer { assignment(&bytes)? } else { hex(&bytes) }))
     };
     let mut members = value.get("members").items().iter().map(member).collect::<Option<Vec<_>>>()?;
-    sort_as_scala(&mut members, |(id, _)| hash(id));
+    sort_as_scala(&mut members, |(id, _)| java_hash(id));
     let members: Vec<_> = members.iter().map(|(id, assigned)| format!("{id}={assigned}")).collect();
     let state = Value::from([
         ("protocolType", value.get("protocolType").clone()),
@@ -91,7 +92,7 @@ fn transaction_value(value: &Value) -> Option<Shown<'static>> {
     let state = transaction_state(value)?;
     let listed = if state == "Empty" { &Value::Null } else { value.get("TransactionPartitions") };
     let mut partitions = partitions(listed, "PartitionIds")?;
-    sort_as_scala(&mut partitions, |(topic, id)| id.wrapping_add(31).wrapping_mul(31).wrapping_add(hash(topic)));
+    sort_as_scala(&mut partitions, |(topic, id)| id.wrapping_add(31).wrapping_mul(31).wrapping_add(java_hash(topic)));
     Some(Shown::Made(format!(
         "producerId:{},producerEpoch:{},state={state},partitions=[{}],txnLastUpdateTimestamp={},txnTimeoutMs={}",
         number(value, "ProducerId")?,

@@ -1,7 +1,8 @@
 //! What is told on stderr once every file has been dumped.
 
-use super::text::{Out, hash, put, sort_as_scala, spread};
+use super::text::{Out, put, sort_as_scala, spread};
 use super::{Release, Stop};
+use hopline_segment::internal::java_hash;
 
 /// The most findings that are kept, at 16 bytes each. The rest are counted.
 const FINDINGS_MAX: usize = 1 << 20;
@@ -79,9 +80,9 @@ impl Reports {
         for (kind, Files { findings: mut files, grown_for }) in Kind::ALL.into_iter().zip(self.kinds) {
             if release >= Release(4, 3) {
                 let slots = (grown_for * 4).div_ceil(3).next_power_of_two().max(16);
-                files.sort_by_cached_key(|(path, _)| spread(hash(path)) as usize % slots);
+                files.sort_by_cached_key(|(path, _)| spread(java_hash(path)) as usize % slots);
             } else {
-                sort_as_scala(&mut files, |(path, _)| hash(path));
+                sort_as_scala(&mut files, |(path, _)| java_hash(path));
             }
             let [title, before_first, before_second] = kind.words();
             for (path, mut findings) in files {

@@ -96,11 +96,6 @@ impl Piece for &[u8] {
     }
 }
 
-/// Java's `String.hashCode`.
-pub fn hash(text: &str) -> i32 {
-    text.encode_utf16().fold(0, |hash: i32, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
-}
-
 /// What the hash tables of Java and Scala make of a hash code before they pick its slot.
 pub fn spread(hash: i32) -> i32 {
     hash ^ (hash as u32 >> 16) as i32

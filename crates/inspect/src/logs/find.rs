@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use hopline_segment::internal::TRANSACTIONS_TOPIC;
 use hopline_segment::internal::TransactionRecord;
 use hopline_segment::{LogStarts, Partition, base_offset, high_watermarks, log_starts};
 use hopline_wire::Scratch;
@@ -12,7 +13,6 @@ use super::entry::Entry;
 use super::files::{Segment, misnamed_offset};
 use super::{Bound, Coordinators, FileLog, Finding, Log, Name, Output, Place, Scope, Visitor};
 
-const STATE_TOPIC: &str = "__transaction_state";
 const EXPECTED: &str = "give segment files (.log), a partition's folder such as orders-0, or a broker's log directory";
 const COMPANIONS: [&str; 5] = ["index", "timeindex", "txnindex", "snapshot", "metadata"];
 
@@ -73,7 +73,8 @@ impl Search {
                 self.folders.insert(path, None);
                 return Ok(());
             }
-            let is_data = |partition: &Partition| ![STATE_TOPIC, "__cluster_metadata"].contains(&&*partition.topic);
+            let is_data =
+                |partition: &Partition| ![TRANSACTIONS_TOPIC, "__cluster_metadata"].contains(&&*partition.topic);
             self.folders.extend(partitions.into_iter().filter(is_data).map(|partition| (partition.path, None)));
             self.whole_roots.insert(path);
         } else if !kind.is_file() {
@@ -118,7 +119,7 @@ impl Search {
 
     fn add_state_logs(&mut self, root: &Path) {
         let partitions = list(root).unwrap_or_default().into_iter().filter_map(|child| Partition::at(&child));
-        for partition in partitions.filter(|partition| partition.topic == STATE_TOPIC) {
+        for partition in partitions.filter(|partition| partition.topic == TRANSACTIONS_TOPIC) {
             let log = self.log(&partition.path, None);
             self.found.state_logs.extend(log.map(|log| (log, self.whole_roots.contains(root))));
         }

@@ -20,7 +20,7 @@ pub fn sort_as_hash_set(partitions: &mut [(String, i32)]) {
     let buckets = (partitions.len() * 4).div_ceil(3).next_power_of_two().max(16);
     let step = |hash: u32, next: u32| hash.wrapping_mul(31).wrapping_add(next);
     partitions.sort_by_cached_key(|(topic, partition)| {
-        let hash = step(step(1, *partition as u32), topic.encode_utf16().map(u32::from).fold(0, step));
+        let hash = step(step(1, *partition as u32), hopline_segment::internal::java_hash(topic) as u32);
         (hash ^ (hash >> 16)) as usize % buckets
     });
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use hopline_cluster::{Brokers, Fault, ListedTransaction, Producer, TopicPartition, TransactionFilter};
 
@@ -271,6 +270,5 @@ fn or_none(value: Option<i64>) -> String {
 }
 
 fn age_ms(since_ms: i64) -> i64 {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    (now.as_millis() as i64).saturating_sub(since_ms)
+    hopline_runtime::clock_ms().saturating_sub(since_ms)
 }

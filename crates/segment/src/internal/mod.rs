@@ -10,6 +10,16 @@ use hopline_wire::{Schema, Value, WireError};
 pub use groups::{GroupRecord, GroupValue, MemberValue, OffsetValue};
 pub use transactions::{TransactionRecord, TransactionState, TransactionValue};
 
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+/// Those that Kafka marks as internal. Old brokers create them when asked about them by name.
+pub const TOPICS: [&str; 3] = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__share_group_state"];
+
+/// Java's `String.hashCode`, by which Kafka places a group or a transactional id, and its tools order their sets.
+pub fn java_hash(text: &str) -> i32 {
+    text.encode_utf16().fold(0, |hash: i32, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
+}
+
 /// A record's key and value.
 pub type Encoded = (Vec<u8>, Option<Vec<u8>>);
 

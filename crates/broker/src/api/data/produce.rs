@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use hopline_runtime::clock_ms;
 use hopline_wire::{BatchHeader, Codec};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::PartitionProduceData;
@@ -10,7 +11,7 @@ use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 
 use super::outcome;
 use crate::api::{Call, Handle};
-use crate::node::{State, clock_ms};
+use crate::node::State;
 use crate::store::{Appended, Denied, Producer};
 
 impl Handle for ProduceRequest {

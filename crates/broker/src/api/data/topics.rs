@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
+use hopline_runtime::clock_ms;
 use kafka_protocol::ResponseError::{self, InvalidReplicaAssignment, InvalidRequest};
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
@@ -15,7 +16,7 @@ use uuid::Uuid;
 use super::configs::source;
 use super::{outcome, text};
 use crate::api::{Call, Handle};
-use crate::node::{NODE_ID, State, clock_ms};
+use crate::node::{NODE_ID, State};
 use crate::store::{Configs, Denied, Store, Topic};
 
 impl Handle for CreateTopicsRequest {

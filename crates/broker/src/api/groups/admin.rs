@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
+use hopline_runtime::clock_ms;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
@@ -16,7 +17,7 @@ use kafka_protocol::protocol::StrBytes;
 use crate::api::{Call, Handle};
 use crate::groups::{Group, Phase};
 use crate::journal::code;
-use crate::node::{State, clock_ms};
+use crate::node::State;
 
 const TYPE: &str = "classic";
 const GROUP_NOT_FOUND_SINCE: i16 = 6;

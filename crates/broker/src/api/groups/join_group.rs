@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
+use hopline_runtime::clock_ms;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
@@ -12,7 +13,7 @@ use uuid::Uuid;
 use super::{identity, wait};
 use crate::api::{Call, Handle};
 use crate::groups::{Join, Joined, Protocol, Sync};
-use crate::node::{State, clock_ms};
+use crate::node::State;
 
 const REBALANCE_TIMEOUT_SINCE: i16 = 1;
 const MEMBER_ID_REQUIRED_SINCE: i16 = 4;

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use hopline_runtime::clock_ms;
 use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse, LeaveGroupRequest, LeaveGroupResponse};
@@ -9,7 +10,7 @@ use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse, LeaveGroupRe
 use super::identity;
 use crate::api::{Call, Handle};
 use crate::journal::code;
-use crate::node::{State, clock_ms};
+use crate::node::State;
 
 const MANY_LEAVE_SINCE: i16 = 3;
 

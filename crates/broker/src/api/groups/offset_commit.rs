@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use hopline_runtime::clock_ms;
 use hopline_segment::internal::OffsetValue;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_commit_response::{OffsetCommitResponsePartition, OffsetCommitResponseTopic};
@@ -18,7 +19,7 @@ use super::identity;
 use crate::api::{Call, Handle};
 use crate::groups::Commit;
 use crate::journal::code;
-use crate::node::{State, clock_ms};
+use crate::node::State;
 use crate::store::{OFFSETS_TOPIC, Producer};
 
 const GROUP_NOT_FOUND_SINCE: i16 = 9;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
+use hopline_runtime::clock_ms;
 use hopline_segment::internal::{TransactionState, TransactionValue};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState as Described};
@@ -13,7 +14,6 @@ use kafka_protocol::messages::{
 };
 
 use crate::api::{Call, Handle};
-use crate::node::clock_ms;
 
 impl Handle for ListTransactionsRequest {
     const SERVED: RangeInclusive<i16> = 0..=1;

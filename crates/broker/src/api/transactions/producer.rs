@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use hopline_runtime::clock_ms;
 use hopline_wire::Marker;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::add_partitions_to_txn_response::{
@@ -14,7 +15,7 @@ use kafka_protocol::messages::{
 
 use crate::api::{Call, Handle};
 use crate::journal::{Outcome, code, unavailable};
-use crate::node::{State, clock_ms};
+use crate::node::State;
 use crate::store::{OFFSETS_TOPIC, Producer, Store, TRANSACTIONS_TOPIC};
 use crate::transactions::Init;
 

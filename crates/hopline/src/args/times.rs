@@ -1,0 +1,20 @@
+//! The rules for --from, --to and --now.
+
+use anyhow::bail;
+use hopline_runtime::text;
+use hopline_runtime::values::Time;
+
+/// The time of any flag but --from.
+pub fn bound(time: Option<Time>, flag: &str, clock_ms: i64) -> anyhow::Result<Option<i64>> {
+    match time {
+        Some(Time::Start) => bail!("`start` is a value for --from, not for {flag}"),
+        time => Ok(time.and_then(|time| time.resolve(clock_ms))),
+    }
+}
+
+pub fn check_order(from: Option<i64>, to: Option<i64>) -> anyhow::Result<()> {
+    if let Some((from, to)) = from.zip(to).filter(|(from, to)| from >= to) {
+        bail!("--to ({}) is not after --from ({}); give an earlier --from", text::time(to), text::time(from));
+    }
+    Ok(())
+}
