@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use testbed::Rows;
 use testbed::orders::{Entry, Fate, Outcome};
+use testbed::wait_for;
 
 use super::verdicts::{STEPS, is_reason, verdict};
 use super::{HOPLINE, Run};
@@ -57,7 +58,10 @@ fn check_journey(run: &Run, first: &Entry) {
 
     if first.fate == Fate::Dropped {
         let id = run.trace_id(first);
-        assert_eq!(hopline.rows(&["trace", &id]), journey);
+        // A detail counts the cluster's other topics, so two runs can be equal only when no other test made one between.
+        wait_for("the same journey by id as by key", || {
+            (hopline.rows(&["trace", &id]) == hopline.rows(&["trace", "--key", &first.record.key_text()])).then_some(())
+        });
         let tree = hopline.run(&["trace", &id]).exits(0).stdout;
         assert!(tree.lines().any(|line| line.contains("enrich") && line.contains("dropped")), "{tree}");
     }
