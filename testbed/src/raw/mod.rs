@@ -24,13 +24,18 @@ use crate::{Kafka, PATIENCE};
 pub struct Raw {
     stream: TcpStream,
     sent: i32,
+    client_id: String,
 }
 
 impl Raw {
     pub fn connect(kafka: &Kafka) -> Raw {
         let stream = TcpStream::connect(&kafka.bootstrap).expect("a broker");
         stream.set_read_timeout(Some(PATIENCE)).and_then(|()| stream.set_nodelay(true)).expect("a socket");
-        Raw { stream, sent: 0 }
+        Raw { stream, sent: 0, client_id: "raw".to_owned() }
+    }
+
+    pub fn named(self, client_id: &str) -> Raw {
+        Raw { client_id: client_id.to_owned(), ..self }
     }
 
     #[track_caller]
@@ -42,7 +47,7 @@ impl Raw {
     #[track_caller]
     pub fn send<R: Request>(&mut self, request: &R, version: i16) {
         self.sent += 1;
-        let frame = encode_request(request, version, self.sent, "raw").expect("a request of that version");
+        let frame = encode_request(request, version, self.sent, &self.client_id).expect("a request of that version");
         self.stream.write_all(&frame).expect("an open connection");
     }
 
@@ -53,6 +58,11 @@ impl Raw {
         let (id, body) = split_response::<R>(read_frame(&mut self.stream).expect(&what), version).expect(&what);
         assert_eq!(id, self.sent, "the correlation id of {what}");
         decode_response::<R>(body, version).expect(&what)
+    }
+
+    /// Passes over the answer to a request before the latest.
+    pub fn skip_answer(&mut self) {
+        read_frame(&mut self.stream).expect("an answer");
     }
 
     pub fn is_silent_for(&mut self, time: Duration) -> bool {
