@@ -7,6 +7,8 @@ use std::num::NonZeroU64;
 use super::{Consume, Fault, HEADER_BYTES_MAX, Hop, LINKS_MAX, Link, Position, Stamp, TraceId, text};
 
 pub const NOT_SAMPLED: &str = "1;s=0";
+/// Ends the header of a send that a proxy stamped.
+pub const RELAYED: &str = ";v=1";
 
 /// The fields of one header. Those that are costly to decode stay as text until they are known to apply.
 #[derive(Default)]
@@ -24,6 +26,7 @@ pub struct Ext<'a> {
     offset: Option<i64>,
     group: Option<&'a [u8]>,
     pub fetched_only: bool,
+    pub relayed: bool,
 }
 
 impl<'a> Ext<'a> {
@@ -81,6 +84,7 @@ impl<'a> Ext<'a> {
             b'o' => self.offset = Some(text::number(value)?),
             b'g' => self.group = Some(value),
             b'f' => self.fetched_only = value == b"1",
+            b'v' => self.relayed = value == b"1",
             _ => {}
         }
         Ok(())
@@ -153,7 +157,7 @@ fn hop_id(digits: &[u8]) -> Result<NonZeroU64, Fault> {
 }
 
 /// CRC-32C of the service, a zero byte, the topic, a zero byte and the big-endian time.
-fn checksum(hop: &Hop<'_>) -> u32 {
+pub fn checksum(hop: &Hop<'_>) -> u32 {
     let parts = [hop.service.as_bytes(), &[0], hop.topic.as_bytes(), &[0], &hop.time_ms.to_be_bytes()];
     parts.into_iter().fold(0, crc32c::crc32c_append)
 }
@@ -195,7 +199,7 @@ pub fn encode_consume(trace: TraceId, consume: &Consume<'_>) -> String {
 
 const ESCAPED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
 
-fn escape(name: &str) -> percent_encoding::PercentEncode<'_> {
+pub fn escape(name: &str) -> percent_encoding::PercentEncode<'_> {
     percent_encoding::utf8_percent_encode(name, ESCAPED)
 }
 

@@ -39,11 +39,15 @@ pub(super) enum Name {
 
 impl Name {
     pub(super) fn with(self, value: impl Into<Vec<u8>>) -> Header {
-        let name = match self {
+        (self.text(), value.into())
+    }
+
+    #[inline]
+    pub(super) fn text(self) -> &'static str {
+        match self {
             Name::Consumer => "x-isotope-consumer-service",
             _ => STAMP_HEADERS[self as usize],
-        };
-        (name, value.into())
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Writes consume markers.
 
 use super::headers::Name;
-use super::{Faults, Header, NAME_BYTES_MAX, Position, Reading, TraceHeaders, ext};
+use super::{Faults, Header, NAME_BYTES_MAX, Position, Reading, TraceHeaders, TraceId, ext};
 
 const COPIED: [Name; 7] = [
     Name::TraceId,
@@ -31,12 +31,22 @@ impl TraceHeaders<'_> {
     ///
     /// Gives `None` unless the record is traced and `x-isotope-trace-id` names its trace.
     pub fn marker(&self, consume: &Consume<'_>) -> Option<Vec<Header>> {
-        let trace = self.scalar_trace(&mut Faults::default())?;
-        if !matches!(self.read().0, Reading::Stamp(stamp) if stamp.trace == trace) {
-            return None;
-        }
-        let copy = |name: Name| Some(name.with(self.get(name).filter(|value| value.len() <= NAME_BYTES_MAX)?));
+        let trace = self.marked_trace()?;
         let own = [Name::Consumer.with(consume.service), Name::Ext.with(ext::encode_consume(trace, consume))];
-        Some(COPIED.into_iter().filter_map(copy).chain(own).collect())
+        Some(self.copied().map(|(name, value)| name.with(value)).chain(own).collect())
+    }
+
+    #[inline]
+    pub(super) fn marked_trace(&self) -> Option<TraceId> {
+        let trace = self.scalar_trace(&mut Faults::default())?;
+        matches!(self.read().0, Reading::Stamp(stamp) if stamp.trace == trace).then_some(trace)
+    }
+
+    /// The record's headers that its marker repeats.
+    #[inline]
+    pub(super) fn copied(&self) -> impl Iterator<Item = (Name, &[u8])> {
+        COPIED
+            .into_iter()
+            .filter_map(|name| Some((name, self.get(name).filter(|value| value.len() <= NAME_BYTES_MAX)?)))
     }
 }

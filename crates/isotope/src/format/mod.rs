@@ -27,6 +27,7 @@ mod id;
 mod lenient;
 mod marker;
 mod reading;
+mod relay;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -39,6 +40,7 @@ pub use headers::{Header, STAMP_HEADERS, TraceHeaders};
 pub use id::{ParseTraceIdError, TraceId};
 pub use marker::Consume;
 pub use reading::{Hop, HopIds, Link, Marker, Position, Reading, Stamp};
+pub use relay::{Due, FetchMarkers, Relay};
 
 /// Where consume markers go, unless another topic is named.
 pub const MARKER_TOPIC: &str = "isotope_consume_edge_markers";

@@ -1,5 +1,6 @@
 mod properties;
 mod reading;
+mod relaying;
 mod writing;
 
 use std::num::NonZeroU64;
