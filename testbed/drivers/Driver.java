@@ -10,7 +10,7 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.errors.*;
 import org.apache.kafka.common.serialization.*;
 
-/** The Java client, for the conformance suite: a line of JSON in, a line out. See `Command` in client.rs. */
+/** The Java client: a line of JSON in, a line out. See `Command` in command.rs. */
 public class Driver {
     static final ObjectMapper JSON = new ObjectMapper();
     static KafkaProducer<String, String>[] producers = new KafkaProducer[1000];
@@ -60,7 +60,8 @@ public class Driver {
                 var pending = new ArrayList<Future<RecordMetadata>>();
                 for (var given : command.get("records")) {
                     var record = new ProducerRecord<>(
-                        topic, 0, given.get("timestamp").asLong(), given.get("key").textValue(), given.get("value").textValue());
+                        topic, given.get("partition").asInt(), given.get("timestamp").asLong(),
+                        given.get("key").textValue(), given.get("value").textValue());
                     for (var header : given.get("headers")) {
                         record.headers().add(header.get(0).asText(), header.get(1).isNull() ? null : header.get(1).asText().getBytes());
                     }
@@ -132,7 +133,7 @@ public class Driver {
             for (var header : record.headers()) {
                 headers.add(Arrays.asList(header.key(), header.value() == null ? null : new String(header.value())));
             }
-            records.add(List.of(record.offset(), Arrays.asList(record.timestamp(), record.key(), record.value(), headers)));
+            records.add(List.of(record.offset(), Arrays.asList(record.timestamp(), record.key(), record.value(), headers, record.partition())));
         }
         return records;
     }

@@ -1,4 +1,4 @@
-"""kafka-python, for the conformance suite: a line of JSON in, a line out. See `Command` in client.rs."""
+"""kafka-python: a line of JSON in, a line out. See `Command` in command.rs."""
 
 import json
 import os
@@ -31,7 +31,7 @@ def text(raw):
 
 def poll(consumer):
     return [
-        [r.offset, [r.timestamp, text(r.key), text(r.value), [[name, text(value)] for name, value in r.headers]]]
+        [r.offset, [r.timestamp, text(r.key), text(r.value), [[name, text(value)] for name, value in r.headers], r.partition]]
         for records in consumer.poll(timeout_ms=100).values()
         for r in records
     ]
@@ -59,7 +59,9 @@ def run(do, id=None, topic="", offset=0, **given):
         client.abort_transaction()
     elif do == "send":
         pending = [
-            client.send(topic, raw(r["value"]), raw(r["key"]), [(n, raw(v)) for n, v in r["headers"]], 0, r["timestamp"])
+            client.send(
+                topic, raw(r["value"]), raw(r["key"]), [(n, raw(v)) for n, v in r["headers"]], r["partition"], r["timestamp"]
+            )
             for r in given["records"]
         ]
         return [sent.get(timeout=60).offset for sent in pending]

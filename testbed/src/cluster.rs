@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::java::java;
@@ -51,6 +52,8 @@ pub struct ClusterOptions<'a> {
     pub log_requests: bool,
     /// SCRAM credentials to format with, such as `SCRAM-SHA-256=[name=N,password=P]`.
     pub scram_users: &'a [String],
+    /// Puts each node N in a rack of its own, `rack-N`.
+    pub racks: bool,
     /// Further listeners of node 1.
     pub listeners: &'a [ExtraListener],
 }
@@ -66,10 +69,17 @@ pub struct ExtraListener {
 /// Node 1 is also the controller.
 pub struct Cluster {
     kafka: Kafka,
+    controller: String,
     // Fields drop in order: the brokers stop before their folder goes.
-    brokers: Vec<Process>,
+    brokers: Vec<Broker>,
     _janitor: std::process::Child,
     _dir: TempDir,
+}
+
+struct Broker {
+    command: Command,
+    /// None while it is stopped on purpose.
+    process: Option<Process>,
 }
 
 impl Cluster {
@@ -92,7 +102,7 @@ impl Cluster {
                 .collect();
             starting.into_iter().map(|thread| thread.join().expect("starting does not panic")).collect::<Result<_>>()
         })?;
-        let mut cluster = Cluster { kafka, brokers, _janitor: janitor, _dir: dir };
+        let mut cluster = Cluster { kafka, controller, brokers, _janitor: janitor, _dir: dir };
         cluster.wait_until_serving()?;
         Ok(cluster)
     }
@@ -101,24 +111,72 @@ impl Cluster {
         &self.kafka
     }
 
-    /// Fails, with its output, if a broker has ended.
+    /// Fails, with its output, if a broker has ended by itself.
     pub fn check_running(&mut self) -> Result<()> {
         for (node, broker) in (1..).zip(&mut self.brokers) {
-            broker.check_running().with_context(|| format!("broker {node} is down"))?;
+            if let Some(process) = &mut broker.process {
+                process.check_running().with_context(|| format!("broker {node} is down"))?;
+            }
         }
         Ok(())
+    }
+
+    pub fn is_running(&self, node: usize) -> bool {
+        self.brokers.get(node - 1).is_some_and(|broker| broker.process.is_some())
+    }
+
+    /// Signals a broker, as to pause it and let it go on.
+    pub fn signal(&self, node: usize, signal: Signal) -> Result<()> {
+        self.brokers[node - 1].process.as_ref().context("that broker is not running")?.signal(signal)
+    }
+
+    /// Ends a broker with `signal`, and waits until it has gone. After SIGTERM it first hands over what it leads.
+    pub fn end(&mut self, node: usize, signal: Signal) -> Result<()> {
+        ensure!(node != 1, "node 1 is the only controller");
+        self.signal(node, signal)?;
+        let mut process = self.brokers[node - 1].process.take().expect("it took the signal");
+        crate::wait_for("a broker to end", || process.status().transpose())?;
+        Ok(())
+    }
+
+    /// Starts every broker that was ended, on its old address and data, and waits until they serve.
+    pub fn restart_ended(&mut self) -> Result<()> {
+        for (node, broker) in (1..).zip(&mut self.brokers).filter(|(_, broker)| broker.process.is_none()) {
+            broker.process = Some(Process::spawn(&broker.command, &self.kafka.broker_log(node))?);
+        }
+        self.wait_until_serving()
+    }
+
+    /// Starts a further broker, which [`Kafka::bootstrap`] does not name, and returns its node id once it serves.
+    pub fn add_broker(&mut self, options: &ClusterOptions) -> Result<usize> {
+        let node = self.brokers.len() + 1;
+        let address = &free_addresses(1)?[0];
+        self.brokers.push(start_node(&self.kafka, node, address, &self.controller, options)?);
+        self.wait_until_serving()?;
+        Ok(node)
+    }
+
+    /// Kills the last broker that was added, removes its data, and returns its node id.
+    pub fn remove_added(&mut self) -> Result<Option<usize>> {
+        let node = self.brokers.len();
+        if node == self.kafka.brokers() {
+            return Ok(None);
+        }
+        self.brokers.pop();
+        std::fs::remove_dir_all(self.kafka.log_dir(node))?;
+        Ok(Some(node))
     }
 
     fn wait_until_serving(&mut self) -> Result<()> {
         let start = Instant::now();
         for index in 0..self.brokers.len() {
-            while !self.brokers[index].log()?.contains("Kafka Server started") {
+            while let Some(process) = &self.brokers[index].process {
+                let log = process.log()?;
+                if log.contains("Kafka Server started") {
+                    break;
+                }
                 self.check_running()?;
-                ensure!(
-                    start.elapsed() < START_TIME_MAX,
-                    "a broker did not start within {START_TIME_MAX:?}:\n{}",
-                    self.brokers[index].log()?
-                );
+                ensure!(start.elapsed() < START_TIME_MAX, "a broker did not start within {START_TIME_MAX:?}:\n{log}");
                 std::thread::sleep(Duration::from_millis(100));
             }
         }
@@ -126,13 +184,7 @@ impl Cluster {
     }
 }
 
-fn start_node(
-    kafka: &Kafka,
-    node: usize,
-    address: &str,
-    controller: &str,
-    options: &ClusterOptions,
-) -> Result<Process> {
+fn start_node(kafka: &Kafka, node: usize, address: &str, controller: &str, options: &ClusterOptions) -> Result<Broker> {
     let mut protocols = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT".to_owned();
     let mut bound = format!("PLAINTEXT://{address}");
     let mut advertised = bound.clone();
@@ -155,6 +207,7 @@ fn start_node(
         format!("log.dirs={}", kafka.log_dir(node).display()),
         format!("offsets.topic.replication.factor={}", kafka.brokers()),
         format!("transaction.state.log.replication.factor={}", kafka.brokers()),
+        if options.racks { format!("broker.rack=rack-{node}") } else { String::new() },
         options.settings.join("\n"),
     ];
     let file = kafka.dir.join(format!("broker-{node}.properties"));
@@ -169,7 +222,8 @@ fn start_node(
     if options.log_requests {
         broker.arg("-Dorg.slf4j.simpleLogger.log.kafka.request.logger=debug");
     }
-    Process::spawn(broker.arg("kafka.Kafka").arg(&file), &kafka.broker_log(node))
+    let process = Process::spawn(broker.arg("kafka.Kafka").arg(&file), &kafka.broker_log(node))?;
+    Ok(Broker { command: broker, process: Some(process) })
 }
 
 /// All are held at once, so that they differ.

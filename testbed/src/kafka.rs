@@ -43,6 +43,16 @@ impl Kafka {
         self.bootstrap.split(',').count()
     }
 
+    /// The same cluster through one address: that of a broker, a gateway or a balancer.
+    pub fn at(&self, address: &str) -> Kafka {
+        Kafka { bootstrap: address.to_owned(), dir: self.dir.clone() }
+    }
+
+    /// The same cluster through one of its brokers. Nodes count from 1.
+    pub fn node(&self, node: usize) -> Kafka {
+        self.at(self.bootstrap.split(',').nth(node - 1).expect("such a node"))
+    }
+
     /// The log directory of a broker. Nodes count from 1.
     pub fn log_dir(&self, node: usize) -> PathBuf {
         self.dir.join(format!("data-{node}"))

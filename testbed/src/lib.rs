@@ -3,19 +3,25 @@
 //! [`Cluster`] starts brokers and owns them. [`Kafka`] is the address of a running cluster, with helpers
 //! for its clients. Those helpers panic on failure, as a test would.
 
+mod balancer;
 pub mod browser;
 #[cfg(feature = "clients")]
 mod clients;
 mod cluster;
 #[cfg(feature = "clients")]
 pub mod conformance;
+#[cfg(feature = "clients")]
+pub mod drivers;
 mod embedded;
+mod gateway;
 mod http;
 mod java;
 mod kafka;
 mod load;
 #[cfg(feature = "clients")]
 pub mod orders;
+#[cfg(feature = "clients")]
+mod placement;
 mod process;
 mod program;
 mod python;
@@ -28,16 +34,22 @@ pub mod secured;
 mod serve;
 #[cfg(feature = "clients")]
 mod service;
+#[cfg(feature = "clients")]
+mod spare;
 mod wait;
 
+pub use balancer::Balancer;
 #[cfg(feature = "clients")]
 pub use clients::{PATIENCE, send};
 pub use cluster::{Cluster, ClusterOptions, ExtraListener};
 pub use embedded::Embedded;
+pub use gateway::{Gateway, View};
 pub use http::{Http, Response};
 pub use java::{KAFKA_VERSION, java, java_of_kafka_3_4, kafka_jars, target_dir, workspace_dir};
 pub use kafka::{Kafka, now_ms, unique};
 pub use load::Load;
+#[cfg(feature = "clients")]
+pub use placement::Coordinator;
 pub use process::{Process, output, require};
 pub use program::{Answer, Hopline, Rows};
 pub use python::python;
@@ -49,4 +61,6 @@ pub use secured::Secured;
 pub use serve::Serve;
 #[cfg(feature = "clients")]
 pub use service::{PIPELINE, Record, Service};
+#[cfg(feature = "clients")]
+pub use spare::Spare;
 pub use wait::wait_for;

@@ -1,7 +1,7 @@
 //! Classic consumer groups.
 
-use super::client::{Command, Id, Message};
 use super::run::Run;
+use crate::drivers::{Command, Id};
 use crate::{unique, wait_for};
 
 fn member(run: &mut Run, group: &str, topic: &str) -> Id {
@@ -10,14 +10,10 @@ fn member(run: &mut Run, group: &str, topic: &str) -> Id {
     id
 }
 
-fn poll(run: &mut Run, id: Id) -> (Vec<(i64, Message)>, Vec<i32>) {
-    run.ask(Command::Poll { id })
-}
-
 /// What each member holds, once each holds something and they hold `total` together.
 fn shares(run: &mut Run, members: &[Id], total: usize) -> Vec<Vec<i32>> {
     wait_for("a rebalance", || {
-        let mut shares = Vec::from_iter(members.iter().map(|id| poll(run, *id).1));
+        let mut shares = Vec::from_iter(members.iter().map(|id| run.poll(*id).1));
         shares.iter_mut().for_each(|share| share.sort());
         shares.sort();
         (!shares[0].is_empty() && shares.concat().len() == total).then_some(shares)
@@ -43,7 +39,7 @@ pub fn the_next_member_resumes(run: &mut Run) {
     run.send(producer, topic, 0..5);
     for (committed, start) in [(None, 0), (Some(3), 3)] {
         let id = member(run, group, topic);
-        let first = wait_for("a record", || poll(run, id).0.first().map(|(offset, _)| *offset));
+        let first = wait_for("a record", || run.poll(id).0.first().map(|(offset, _)| *offset));
         let seen: Option<i64> = run.ask(Command::Committed { id, topic });
         run.see("the committed offset and the first record", (seen, first), (committed, start));
         run.tell(Command::CommitOffset { id, topic, offset: 3 });

@@ -3,9 +3,7 @@
 //! Each scenario states what it expects, and the same statement holds for both brokers. A difference does not end
 //! a scenario, so one run shows them all.
 
-mod client;
 mod groups;
-mod librdkafka;
 mod proxy;
 mod records;
 mod refusals;
@@ -15,10 +13,10 @@ mod transactions;
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use client::Library;
 use run::Run;
 
 use crate::Kafka;
+pub use crate::drivers::Library;
 use crate::raw::Raw;
 
 /// What a scenario saw, and what it should have.

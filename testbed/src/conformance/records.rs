@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use hopline_wire::{Codec, Marker, batches};
 use kafka_protocol::messages::FetchRequest;
 
-use super::client::{Command, Library, Message};
 use super::proxy::Proxy;
 use super::run::Run;
+use crate::drivers::{Command, Library, Message};
 use crate::raw::{FETCH, Raw, data, fetch_request, plain};
 use crate::{PATIENCE, now_ms, unique};
 
@@ -48,8 +48,15 @@ pub fn every_codec(run: &mut Run) {
     let headers = Vec::from(headers.map(|(name, value)| (name.to_owned(), value)));
     let now = now_ms();
     let records =
-        [(0, text("k"), text("snö ☃")), (-86_400_000, None, text("")), (7, text(""), None), (-1, text("k"), None)]
-            .map(|(shift, key, value)| Message { timestamp: now + shift, key, value, headers: headers.clone() });
+        [(0, text("k"), text("snö ☃")), (-86_400_000, None, text("")), (7, text(""), None), (-1, text("k"), None)].map(
+            |(shift, key, value)| Message {
+                timestamp: now + shift,
+                key,
+                value,
+                headers: headers.clone(),
+                partition: 0,
+            },
+        );
     let codecs = [
         ("none", Codec::None),
         ("gzip", Codec::Gzip),
@@ -77,8 +84,7 @@ pub fn offsets_by_time(run: &mut Run) {
     let start = now_ms() - 1000;
     for times in [[10, 30, 20], [25, 50, 40]] {
         let value = Some("x".repeat(200));
-        let records =
-            times.map(|ms| Message { timestamp: start + ms, key: None, value: value.clone(), headers: vec![] });
+        let records = times.map(|ms| Message { timestamp: start + ms, value: value.clone(), ..Message::default() });
         let _: Vec<i64> = run.ask(Command::Send { id: producer, topic, records: &records });
     }
     let id = run.consumer(&unique("times"), "read_committed");

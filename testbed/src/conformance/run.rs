@@ -1,47 +1,46 @@
 //! A scenario's tools: one client, one raw connection, and the transcript.
 
 use std::fmt::Debug;
-use std::ops::Range;
-
-use serde::de::DeserializeOwned;
+use std::ops::{Deref, DerefMut, Range};
 
 use super::Transcript;
-use super::client::{Client, Command, Id, Library, Message, Settings};
+use crate::drivers::{Command, Driver, Id, Library, Message};
 use crate::raw::Raw;
 use crate::{Kafka, now_ms, unique};
 
 pub struct Run {
     pub kafka: Kafka,
-    pub library: Library,
     pub raw: Raw,
     pub transcript: Transcript,
-    client: Box<dyn Client>,
-    last_id: Id,
+    driver: Driver,
+}
+
+impl Deref for Run {
+    type Target = Driver;
+
+    fn deref(&self) -> &Driver {
+        &self.driver
+    }
+}
+
+impl DerefMut for Run {
+    fn deref_mut(&mut self) -> &mut Driver {
+        &mut self.driver
+    }
 }
 
 impl Run {
     pub fn new(kafka: &Kafka, library: Library) -> Run {
-        let (raw, client) = (Raw::connect(kafka), library.start(kafka));
-        Run { kafka: kafka.clone(), library, raw, transcript: Transcript::default(), client, last_id: 0 }
+        let (raw, driver) = (Raw::connect(kafka), Driver::start(library, kafka));
+        Run { kafka: kafka.clone(), raw, transcript: Transcript::default(), driver }
     }
 
     pub fn see<T: Debug>(&mut self, what: &str, seen: T, expected: T) {
         self.transcript.see(what, seen, expected);
     }
 
-    #[track_caller]
-    pub fn ask<T: DeserializeOwned>(&mut self, command: Command) -> T {
-        let answer = self.client.call(&command).unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        serde_json::from_value(answer).expect("an answer of the right shape")
-    }
-
-    #[track_caller]
-    pub fn tell(&mut self, command: Command) {
-        self.ask(command)
-    }
-
     pub fn see_refused(&mut self, what: &str, command: Command, error: &str) {
-        let answer = self.client.call(&command);
+        let answer = self.call(&command);
         self.see(what, answer, Err(error.to_owned()));
     }
 
@@ -49,48 +48,9 @@ impl Run {
         self.raw.new_topic(1)
     }
 
-    pub fn producer(&mut self, settings: &[(&str, &str)]) -> Id {
-        let (id, bootstrap) = self.next_client();
-        let usual = [("bootstrap.servers", &*bootstrap), ("enable.idempotence", "true"), ("linger.ms", "20")];
-        self.tell(Command::Producer { id, settings: Settings::from_iter([&usual, settings].concat()) });
-        id
-    }
-
-    /// A producer whose transactions do not time out during a test.
-    pub fn transactional(&mut self, name: &str) -> Id {
-        self.producer(&[("transactional.id", name), ("transaction.timeout.ms", "600000")])
-    }
-
-    pub fn consumer(&mut self, group: &str, isolation: &str) -> Id {
-        let (id, bootstrap) = self.next_client();
-        let wait = if self.library == Library::Librdkafka { "fetch.wait.max.ms" } else { "fetch.max.wait.ms" };
-        let settings = Settings::from([
-            ("bootstrap.servers", &*bootstrap),
-            ("client.id", "suite"),
-            ("group.id", group),
-            ("isolation.level", isolation),
-            ("auto.offset.reset", "earliest"),
-            ("enable.auto.commit", "false"),
-            ("check.crcs", "true"),
-            ("heartbeat.interval.ms", "200"),
-            (wait, "20"),
-        ]);
-        self.tell(Command::Consumer { id, settings });
-        id
-    }
-
-    fn next_client(&mut self) -> (Id, String) {
-        self.last_id += 1;
-        (self.last_id, self.kafka.bootstrap.clone())
-    }
-
-    pub fn close(&mut self, ids: &[Id]) {
-        ids.iter().for_each(|&id| self.tell(Command::Close { id }));
-    }
-
     /// Sends a record for each of `offsets`, with that offset for its value, and expects it to land there.
     pub fn send(&mut self, id: Id, topic: &str, offsets: Range<i64>) {
-        let plain = |n: i64| Message { timestamp: now_ms(), key: None, value: Some(n.to_string()), headers: vec![] };
+        let plain = |n: i64| Message { timestamp: now_ms(), value: Some(n.to_string()), ..Message::default() };
         let records = Vec::from_iter(offsets.clone().map(plain));
         let acknowledged = self.ask(Command::Send { id, topic, records: &records });
         self.see("acknowledged offsets", acknowledged, Vec::from_iter(offsets));

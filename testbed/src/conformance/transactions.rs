@@ -2,8 +2,8 @@
 
 use hopline_wire::Marker;
 
-use super::client::{Command, Library};
 use super::run::Run;
+use crate::drivers::{Command, Library};
 use crate::{unique, wait_for};
 
 pub fn open_then_committed(run: &mut Run) {
