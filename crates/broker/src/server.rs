@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hopline_runtime::clock_ms;
-use hopline_runtime::frames::{self, Limits, Session};
+use hopline_runtime::frames::{self, Limits, Reply, Session, Turn};
 use hopline_runtime::{Address, BindError};
 use tokio::net::TcpListener;
 use tokio::time::{MissedTickBehavior, interval};
@@ -21,9 +21,14 @@ const LIMITS: Limits = Limits {
     // Kafka's `socket.request.max.bytes`.
     frame_bytes_max: 100 << 20,
     connections_max: 1000,
+    // Groups keep slices of their members' requests.
+    request_bytes_max: usize::MAX,
+    unread_bytes_max: 0,
     // Kafka's `connections.max.idle.ms`.
     idle_max: Duration::from_secs(600),
     stall_max: Duration::from_secs(30),
+    linger_max: Duration::ZERO,
+    drain_max: Duration::ZERO,
 };
 
 pub struct Config {
@@ -99,7 +104,8 @@ impl Broker {
                 error = keep_time(&node) => kept_time = Err(error),
             }
         };
-        frames::serve(listener, LIMITS, |peer| Client { node: node.clone(), peer }, ended).await;
+        let open = |stream, peer| std::future::ready(Ok((stream, Client { node: node.clone(), peer })));
+        frames::serve(listener, LIMITS, open, ended).await;
         kept_time?;
         Ok(node.lock().store.close()?)
     }
@@ -124,7 +130,8 @@ struct Client {
 impl Session for Client {
     type Error = Refusal;
 
-    async fn answer(&mut self, frame: Bytes) -> Result<Option<Bytes>, Refusal> {
-        api::answer(self.node.clone(), self.peer, frame).await
+    async fn answer(&mut self, frame: Bytes, _: &Turn) -> Result<Reply<Refusal>, Refusal> {
+        let answer = api::answer(self.node.clone(), self.peer, frame).await?;
+        Ok(answer.map_or(Reply::Nothing, |answer| Reply::Now(answer.into())))
     }
 }

@@ -1,9 +1,11 @@
 //! What every part of the program needs from its surroundings. Internal to hopline: its interface may change with
 //! any release.
 
+pub mod accepting;
 pub mod frames;
 pub mod http;
 mod listen;
+pub mod probes;
 pub mod rows;
 mod secret;
 mod stop;

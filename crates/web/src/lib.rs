@@ -1,13 +1,12 @@
 //! The pages, the JSON API and the metrics of `hopline serve`. Internal to hopline: its interface may change with any
 //! release. The HTTP API itself is public.
 //!
-//! `server` takes requests from `connections`, `guard` puts each request to the rules in `access`, and `api`, `metrics` and `pages`
+//! `server` takes requests, `guard` puts each request to the rules in `access`, and `api`, `metrics` and `pages`
 //! answer it from the monitor's latest view.
 
 mod access;
 mod api;
 mod app;
-mod connections;
 mod failure;
 mod guard;
 mod metrics;

@@ -11,6 +11,7 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use hopline_journey::clock_ms;
 use hopline_journey::live::{Status, StepSummary};
+use hopline_runtime::probes::METRICS_CONTENT_TYPE;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType;
@@ -33,8 +34,7 @@ async fn metrics(State(app): State<App>) -> Result<impl IntoResponse, Failure> {
         let steps = view.recent(clock_ms().saturating_sub(RECENT_MS))?.steps;
         Ok(Scrape::new(view.status().clone(), is_cut_off, steps).into_text())
     });
-    let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(([(header::CONTENT_TYPE, content_type)], text.await?.map_err(Failure::internal)?))
+    Ok(([(header::CONTENT_TYPE, METRICS_CONTENT_TYPE)], text.await?.map_err(Failure::internal)?))
 }
 
 #[derive(Debug)]

@@ -8,11 +8,11 @@ use axum::extract::Request;
 use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use hopline_monitor::Monitor;
+use hopline_runtime::accepting::Accepting;
 use hopline_runtime::{Address, BindError};
 use tower::ServiceExt;
 
 use crate::access::Rules;
-use crate::connections::Accepting;
 use crate::{Access, AccessError, App, Extras, Failure, api, guard, metrics, pages};
 
 #[derive(Debug, thiserror::Error)]

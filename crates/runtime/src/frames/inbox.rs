@@ -1,0 +1,138 @@
+//! Reads requests. Memory grows with the bytes that arrive, never with the size that a request claims.
+//!
+//! Any of these futures may be dropped midway, and no byte is lost.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::{Budget, Fault};
+
+/// A request that fits here with its size is small, and outside the budget.
+const HEAD_BYTES: usize = 16 << 10;
+/// The most that is charged ahead of the bytes.
+const STEP_BYTES_MAX: usize = 1 << 20;
+/// Room for a whole request is set aside only once this much of it has come.
+const FIRST_CAPACITY_MAX: usize = 2 << 20;
+/// So that a client cannot hold on to the budget by sending a byte now and then.
+const BYTES_PER_SECOND_MIN: f64 = 32_768.0;
+
+pub struct Inbox<R> {
+    stream: R,
+    head: BytesMut,
+    large: Option<Large>,
+    budget: Arc<Budget>,
+}
+
+/// A request that is read straight into the buffer that its records are later borrowed from.
+struct Large {
+    bytes: Vec<u8>,
+    size: usize,
+    /// How far it may be read, and by when.
+    allowed: usize,
+    deadline: Instant,
+    shares: Vec<OwnedSemaphorePermit>,
+    is_overdrawn: bool,
+}
+
+impl AsRef<[u8]> for Large {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl<R: AsyncRead + Unpin> Inbox<R> {
+    pub fn new(stream: R, budget: Arc<Budget>) -> Self {
+        Inbox { stream, head: BytesMut::new(), large: None, budget }
+    }
+
+    /// The next request without its size, if it begins within `idle_max`.
+    pub async fn next<E>(&mut self, max: usize, idle_max: Duration) -> Result<Bytes, Fault<E>> {
+        if self.large.is_none() {
+            if self.head.is_empty() {
+                timeout(idle_max, self.read()).await.map_err(|_| Fault::Gone)?.map_err(|_| Fault::Gone)?;
+            }
+            self.fill(4).await?;
+            let size = match (&self.head[..]).get_u32() {
+                size if size >> 16 == 0x1603 => return Err(Fault::Tls),
+                size if size as usize > max => return Err(Fault::Size { size, max }),
+                size => size as usize,
+            };
+            self.fill(HEAD_BYTES.min(4 + size)).await?;
+            self.head.advance(4);
+            if size <= self.head.len() {
+                // A copy, since a part of it that is kept would hold on to the whole buffer.
+                return Ok(Bytes::copy_from_slice(&self.head.split_to(size)));
+            }
+            let mut bytes = Vec::with_capacity(size.min(FIRST_CAPACITY_MAX));
+            bytes.extend_from_slice(&self.head.split());
+            let (allowed, deadline) = (bytes.len(), Instant::now());
+            self.large = Some(Large { bytes, size, allowed, deadline, shares: Vec::new(), is_overdrawn: false });
+        }
+        if let Some(large) = &mut self.large {
+            large.read(&mut self.stream, &self.budget).await?;
+        }
+        Ok(self.large.take().map(Bytes::from_owner).unwrap_or_default())
+    }
+
+    /// Waits for the first bytes of the next request, after its size. None if the client has gone.
+    pub async fn peek(&mut self) -> Option<&[u8]> {
+        while self.head.len() < 6 {
+            self.read().await.ok()?;
+        }
+        Some(&self.head[4..])
+    }
+
+    async fn fill(&mut self, bytes: usize) -> io::Result<()> {
+        while self.head.len() < bytes {
+            timeout(self.budget.limits.stall_max, self.read()).await??;
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self) -> io::Result<()> {
+        self.head.reserve(HEAD_BYTES.saturating_sub(self.head.len()));
+        some(self.stream.read_buf(&mut self.head).await?)
+    }
+}
+
+impl Large {
+    async fn read(&mut self, stream: &mut (impl AsyncRead + Unpin), budget: &Budget) -> io::Result<()> {
+        while self.bytes.len() < self.size {
+            if self.bytes.len() == self.allowed {
+                self.allow_more(budget).await;
+            }
+            let deadline = self.deadline.min(Instant::now() + budget.limits.stall_max);
+            let room = self.allowed - self.bytes.len();
+            some(timeout_at(deadline, stream.read_buf(&mut (&mut self.bytes).limit(room))).await??)?;
+        }
+        Ok(())
+    }
+
+    async fn allow_more(&mut self, budget: &Budget) {
+        let step = (self.size - self.allowed).min(7 * self.allowed).min(STEP_BYTES_MAX);
+        if !self.is_overdrawn {
+            let share = tokio::select! {
+                biased;
+                share = budget.request_bytes.clone().acquire_many_owned(step as u32) => share,
+                share = budget.overdraft.clone().acquire_owned() => share.inspect(|_| self.is_overdrawn = true),
+            };
+            self.shares.extend(share);
+        }
+        self.allowed += step;
+        if self.allowed > self.bytes.capacity() {
+            self.bytes.reserve_exact(self.size - self.bytes.len());
+        }
+        let time = budget.limits.stall_max + Duration::from_secs_f64(step as f64 / BYTES_PER_SECOND_MIN);
+        self.deadline = Instant::now() + time;
+    }
+}
+
+fn some(count: usize) -> io::Result<()> {
+    if count == 0 { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
+}
