@@ -26,6 +26,7 @@ pub struct Config {
     keys: Option<Parsed<KeyMode>>,
     groups: BTreeMap<String, String>,
     correlate: BTreeMap<String, Parsed<Correlate>>,
+    pub gateway: hopline_gateway::Config,
 }
 
 enum KeyMode {
@@ -35,14 +36,18 @@ enum KeyMode {
 }
 
 impl Config {
-    pub fn load(path: &Path, has_key_secret: bool) -> anyhow::Result<Options> {
+    pub fn read(path: &Path) -> anyhow::Result<Config> {
         let text = fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
-        let config: Config = toml::from_str(&text).map_err(|error| {
+        toml::from_str(&text).map_err(|error| {
             // The line is not quoted: it may hold a secret that was put here, or be from a properties file.
             let line = error.span().and_then(|span| text.get(..span.start)).map(|before| before.split('\n').count());
             let line = line.map(|line| format!(" line {line}")).unwrap_or_default();
             anyhow!("in {}{line}: {}", path.display(), error.message())
-        })?;
+        })
+    }
+
+    pub fn load(path: &Path, has_key_secret: bool) -> anyhow::Result<Options> {
+        let config = Config::read(path)?;
         ensure!(
             has_key_secret || !matches!(config.keys, Some(Parsed(KeyMode::Hash))),
             "{} has keys = \"hash\", which needs a secret; set HOPLINE_KEY_SECRET or pass --key-secret-file",

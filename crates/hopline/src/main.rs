@@ -47,6 +47,7 @@ enum Command {
     Why(commands::why::Args),
     Inspect(commands::inspect::Args),
     Doctor(commands::doctor::Args),
+    Gateway(commands::gateway::Args),
     Broker(commands::broker::Args),
     /// Print log and index files, as kafka-dump-log does
     DumpLog(drop_in::Raw),
@@ -78,6 +79,7 @@ fn main() -> ExitCode {
         Command::Why(args) => args.run(),
         Command::Inspect(args) => args.run(),
         Command::Doctor(args) => args.run(),
+        Command::Gateway(args) => args.run(),
         Command::Broker(args) => args.run(),
         Command::DumpLog(raw) => return commands::dump_log::run(raw.arguments),
         Command::GetOffsets(raw) => return commands::get_offsets::run(raw.arguments),

@@ -7,7 +7,7 @@ use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 
 use crate::schema::{self, Key};
-use crate::{BATCH_BYTES_MAX, WireError, walk};
+use crate::{BATCH_BYTES_MAX, DECODED_BYTES_MAX, WireError, walk};
 
 /// The largest frame that is read or written: the largest batch, and room for what surrounds it.
 pub const FRAME_BYTES_MAX: usize = BATCH_BYTES_MAX + (16 << 20);
@@ -37,7 +37,7 @@ pub fn encode_response<R: Request>(
     encode(R::KEY, (&header, R::Response::header_version(version)), (response, version))
 }
 
-fn encode(
+pub(crate) fn encode(
     key: i16,
     (header, header_version): (&impl Encodable, i16),
     (body, version): (&impl Encodable, i16),
@@ -58,7 +58,7 @@ pub fn frame_size(prefix: [u8; 4]) -> Result<usize, WireError> {
     checked_size(i32::from_be_bytes(prefix).into())
 }
 
-fn checked_size(size: i64) -> Result<usize, WireError> {
+pub(crate) fn checked_size(size: i64) -> Result<usize, WireError> {
     match usize::try_from(size) {
         Ok(size @ 4..=FRAME_BYTES_MAX) => Ok(size),
         _ => Err(WireError::FrameSize(size)),
@@ -67,7 +67,8 @@ fn checked_size(size: i64) -> Result<usize, WireError> {
 
 /// The correlation id and body of the answer to a request `R`. `frame` is what follows the size.
 pub fn split_response<R: Request>(mut frame: Bytes, version: i16) -> Result<(i32, Bytes), WireError> {
-    let header: ResponseHeader = decode(Key::ResponseHeader, &mut frame, R::Response::header_version(version))?;
+    let version = R::Response::header_version(version);
+    let header: ResponseHeader = decode(Key::ResponseHeader, &mut frame, version, DECODED_BYTES_MAX)?;
     Ok((header.correlation_id, frame))
 }
 
@@ -75,7 +76,7 @@ pub fn split_response<R: Request>(mut frame: Bytes, version: i16) -> Result<(i32
 ///
 /// Every count in it is checked first, so a false one is an error, and takes no memory.
 pub fn decode_response<R: Request>(mut body: Bytes, version: i16) -> Result<R::Response, WireError> {
-    decode(Key::Response(R::KEY), &mut body, version)
+    decode(Key::Response(R::KEY), &mut body, version, DECODED_BYTES_MAX)
 }
 
 /// A request as it arrived, without its size. What every version's header begins with can be read at once.
@@ -105,15 +106,20 @@ impl RequestFrame {
 
     /// Every count is checked first, so a false one is an error, and takes no memory.
     pub fn decode<R: Request>(&self) -> Result<(RequestHeader, R), WireError> {
+        self.decode_within(DECODED_BYTES_MAX)
+    }
+
+    /// As [`Self::decode`], with a lower limit on the memory that the result may take.
+    pub fn decode_within<R: Request>(&self, bytes_max: usize) -> Result<(RequestHeader, R), WireError> {
         let (mut bytes, version) = (self.0.clone(), self.version());
-        let header = decode(Key::RequestHeader, &mut bytes, R::header_version(version))?;
-        Ok((header, decode(Key::Request(R::KEY), &mut bytes, version)?))
+        let header = decode(Key::RequestHeader, &mut bytes, R::header_version(version), bytes_max)?;
+        Ok((header, decode(Key::Request(R::KEY), &mut bytes, version, bytes_max)?))
     }
 }
 
-fn decode<M: Decodable>(key: Key, bytes: &mut Bytes, version: i16) -> Result<M, WireError> {
+fn decode<M: Decodable>(key: Key, bytes: &mut Bytes, version: i16, bytes_max: usize) -> Result<M, WireError> {
     let schema = schema::message(key).ok_or(WireError::Version { message: type_name::<M>(), version })?;
-    let size = walk::check(schema, version, bytes)?;
+    let size = walk::check_within(schema, version, bytes, bytes_max)?;
     M::decode(&mut bytes.split_to(size), version).map_err(|error| WireError::Malformed {
         message: schema.name,
         version,

@@ -20,11 +20,16 @@ const ARRAY_OVERHEAD_BYTES: usize = 32;
 
 /// Checks the message at the front of `bytes`, and gives its size.
 pub(crate) fn check(message: &Message, version: i16, bytes: &[u8]) -> Result<usize, WireError> {
+    check_within(message, version, bytes, DECODED_BYTES_MAX)
+}
+
+/// As [`check`], with a lower limit on what the message may take once decoded.
+pub(crate) fn check_within(message: &Message, version: i16, bytes: &[u8], max: usize) -> Result<usize, WireError> {
     if !message.versions.contains(&version) {
         return Err(WireError::Version { message: message.name, version });
     }
     let flexible = message.flexible.contains(&version);
-    let mut walk = Walk { bytes, version, flexible, decoded_bytes: 0, field: message.name };
+    let mut walk = Walk { bytes, version, flexible, decoded_bytes: 0, decoded_bytes_max: max, field: message.name };
     match walk.fields(&message.fields) {
         Ok(()) => Ok(bytes.len() - walk.bytes.len()),
         Err(fault) => Err(WireError::Malformed {
@@ -47,8 +52,8 @@ enum Fault {
     TagSize,
     #[error("a tag of {0} is above the largest that Kafka has")]
     Tag(u32),
-    #[error("decoding it would take more than the limit of {DECODED_BYTES_MAX} bytes")]
-    TooLarge,
+    #[error("decoding it would take more than the limit of {0} bytes")]
+    TooLarge(usize),
 }
 
 impl From<bytes::TryGetError> for Fault {
@@ -62,6 +67,7 @@ struct Walk<'a> {
     version: i16,
     flexible: bool,
     decoded_bytes: usize,
+    decoded_bytes_max: usize,
     /// The field last entered, for the error.
     field: &'static str,
 }
@@ -151,6 +157,6 @@ impl Walk<'_> {
 
     fn charge(&mut self, bytes: usize) -> Result<(), Fault> {
         self.decoded_bytes = self.decoded_bytes.saturating_add(bytes);
-        if self.decoded_bytes <= DECODED_BYTES_MAX { Ok(()) } else { Err(Fault::TooLarge) }
+        if self.decoded_bytes <= self.decoded_bytes_max { Ok(()) } else { Err(Fault::TooLarge(self.decoded_bytes_max)) }
     }
 }

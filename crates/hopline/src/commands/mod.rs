@@ -2,6 +2,7 @@ pub mod broker;
 pub mod demo;
 pub mod doctor;
 pub mod dump_log;
+pub mod gateway;
 pub mod get_offsets;
 pub mod inspect;
 pub mod report;
