@@ -3,7 +3,7 @@
 use bytes::BufMut;
 
 use crate::batch::{CHECKSUMMED_FROM, CONTROL, LOG_APPEND_TIME, PREFIX_BYTES, TRANSACTIONAL};
-use crate::{BatchHeader, Codec, Marker, varint};
+use crate::{BatchHeader, Codec, HeaderList, Marker, varint};
 
 /// Encodes one batch in format v2.
 ///
@@ -27,6 +27,8 @@ pub struct BatchBuilder {
     offsets: i32,
     count: i32,
     records: Vec<u8>,
+    /// The fields of the record in hand, up to its value.
+    front: Vec<u8>,
 }
 
 impl BatchBuilder {
@@ -42,6 +44,7 @@ impl BatchBuilder {
             offsets: 0,
             count: 0,
             records: Vec::new(),
+            front: Vec::new(),
         }
     }
 
@@ -88,21 +91,36 @@ impl BatchBuilder {
         value: Option<&[u8]>,
         headers: &[(&[u8], Option<&[u8]>)],
     ) -> &mut Self {
+        let mut list = HeaderList::default();
+        headers.iter().for_each(|&(name, value)| list.push(name, value));
+        self.push_list(timestamp, key, value, &list)
+    }
+
+    /// As [`Self::push`], without allocating for the record.
+    pub fn push_list(
+        &mut self,
+        timestamp: i64,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: &HeaderList,
+    ) -> &mut Self {
         let (first, largest) = self.timestamps.get_or_insert((timestamp, timestamp));
         *largest = timestamp.max(*largest);
-        let mut fields = vec![0];
-        varint::put(&mut fields, timestamp.wrapping_sub(*first));
-        varint::put(&mut fields, self.offsets.into());
-        varint::put_nullable(&mut fields, key);
-        varint::put_nullable(&mut fields, value);
-        varint::put(&mut fields, headers.len() as i64);
-        for &(name, value) in headers {
-            varint::put_nullable(&mut fields, Some(name));
-            varint::put_nullable(&mut fields, value);
-        }
-        varint::put_nullable(&mut self.records, Some(&fields));
+        let front = &mut self.front;
+        front.clear();
+        front.push(0);
+        varint::put(front, timestamp.wrapping_sub(*first));
+        varint::put(front, self.offsets.into());
+        varint::put_nullable(front, key);
+        varint::put_nullable(front, value);
+        headers.write_record(front, &mut self.records);
         self.count += 1;
         self.skip(1)
+    }
+
+    /// The size of the records so far, before compression.
+    pub fn payload_bytes(&self) -> usize {
+        self.records.len()
     }
 
     /// Leaves the next `offsets` in the batch's range but without records, as compaction does.

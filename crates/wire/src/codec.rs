@@ -46,7 +46,7 @@ impl Codec {
             Self::Gzip => write_gzip(bytes),
             Self::Snappy => write_snappy(bytes),
             Self::Lz4 => write_lz4(bytes),
-            Self::Zstd => zstd::encode_all(bytes, zstd::DEFAULT_COMPRESSION_LEVEL),
+            Self::Zstd => zstd::bulk::compress(bytes, zstd::DEFAULT_COMPRESSION_LEVEL),
         };
         compressed.expect("compressing into memory cannot fail").into()
     }
@@ -71,6 +71,12 @@ impl Scratch {
         Self::default()
     }
 
+    /// One that gives [`BatchError::TooLarge`] beyond `bytes`, where that is less than [`DECOMPRESSED_BYTES_MAX`].
+    pub fn with_limit(bytes: usize) -> Self {
+        let output = Output { limit: bytes.min(DECOMPRESSED_BYTES_MAX), ..Output::default() };
+        Self { output, ..Self::default() }
+    }
+
     pub fn decompress<'a>(&'a mut self, codec: Codec, input: &'a [u8]) -> Result<&'a [u8], BatchError> {
         let output = &mut self.output;
         output.filled = 0;
@@ -82,7 +88,7 @@ impl Scratch {
             Codec::Zstd => read_zstd(input, self.zstd.get_or_insert_with(DCtx::create), output),
         };
         match done {
-            _ if output.filled > DECOMPRESSED_BYTES_MAX => Err(BatchError::TooLarge(codec)),
+            _ if output.filled > output.limit => Err(BatchError::TooLarge(codec)),
             Some(()) => Ok(&output.buffer[..output.filled]),
             None => Err(BatchError::Compression(codec)),
         }
@@ -90,10 +96,16 @@ impl Scratch {
 }
 
 /// A buffer whose length never shrinks, so that each byte is zeroed only once.
-#[derive(Default)]
 struct Output {
     buffer: Vec<u8>,
     filled: usize,
+    limit: usize,
+}
+
+impl Default for Output {
+    fn default() -> Self {
+        Self { buffer: Vec::new(), filled: 0, limit: DECOMPRESSED_BYTES_MAX }
+    }
 }
 
 impl Output {
@@ -109,7 +121,7 @@ impl Output {
     /// Counts `bytes` more as filled. `None` once that passes the limit.
     fn advance(&mut self, bytes: usize) -> Option<()> {
         self.filled = self.filled.saturating_add(bytes);
-        (self.filled <= DECOMPRESSED_BYTES_MAX).then_some(())
+        (self.filled <= self.limit).then_some(())
     }
 }
 
@@ -170,7 +182,7 @@ fn read_snappy(mut input: &[u8], output: &mut Output) -> Option<()> {
 fn read_snappy_block(block: &[u8], output: &mut Output) -> Option<()> {
     // At best three bytes stand for 64, so a larger claim is false and gets no memory.
     let length = snap::raw::decompress_len(block).ok().filter(|length| length / 22 <= block.len())?;
-    if length <= DECOMPRESSED_BYTES_MAX - output.filled {
+    if length <= output.limit - output.filled {
         snap::raw::Decoder::new().decompress(block, output.room(length).1).ok()?;
     }
     output.advance(length)

@@ -47,6 +47,14 @@ pub(crate) fn take_nullable<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>
     bytes.split_off(..usize::try_from(zigzag >> 1).ok()?).map(Some)
 }
 
+/// How many bytes [`put`] writes.
+#[inline]
+pub(crate) fn size(value: i64) -> usize {
+    let zigzag = ((value << 1) ^ (value >> 63)) as u64;
+    (zigzag | 1).ilog2() as usize / 7 + 1
+}
+
+#[inline]
 pub(crate) fn put_unsigned(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
@@ -55,10 +63,12 @@ pub(crate) fn put_unsigned(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
+#[inline]
 pub(crate) fn put(out: &mut Vec<u8>, value: i64) {
     put_unsigned(out, ((value << 1) ^ (value >> 63)) as u64);
 }
 
+#[inline]
 pub(crate) fn put_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
     put(out, bytes.map_or(-1, |bytes| bytes.len() as i64));
     out.extend_from_slice(bytes.unwrap_or_default());
