@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod fuzz;
 mod schemas;
+mod soak;
 mod test;
 
 use std::process::{Command, ExitCode};
@@ -18,6 +19,8 @@ use crate::cargo::Profile;
 enum Chore {
     /// Run every test, those against real Kafka included
     Test(test::Options),
+    /// Run a suite of tests that `test` leaves out
+    Soak(soak::Options),
     /// Extract the table of message layouts in crates/wire from the Kafka jars
     Schemas,
     /// Write samples/orders anew, by running the test pipeline on a real broker
@@ -47,6 +50,7 @@ fn main() -> ExitCode {
 fn run(chore: Chore) -> Result<()> {
     match chore {
         Chore::Test(options) => test::run(&options),
+        Chore::Soak(options) => soak::run(options),
         Chore::Schemas => schemas::run(),
         Chore::Sample => cargo::run_to_end(Command::new(cargo::workload(Profile::Debug)?).arg("sample")),
         Chore::Bench(benchmark) => bench::run(&benchmark),

@@ -8,13 +8,13 @@ use crate::cargo::{cargo, run_to_end};
 #[derive(clap::Args)]
 pub struct Options {
     /// Run only the tests whose names contain this
-    filter: Option<String>,
+    pub filter: Option<String>,
     /// Run only the tests that need Kafka
     #[arg(long)]
-    kafka: bool,
+    pub kafka: bool,
     /// Arguments for the test programs, such as --nocapture
     #[arg(last = true)]
-    harness: Vec<String>,
+    pub harness: Vec<String>,
 }
 
 pub fn run(options: &Options) -> Result<()> {

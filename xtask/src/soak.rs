@@ -1,0 +1,28 @@
+//! `cargo xtask soak`: tests that take too long, or need too much, for every change.
+
+use anyhow::Result;
+
+use crate::test;
+
+/// A suite is the ignored tests of one module of `crates/hopline/tests/kafka`.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Suite {
+    /// franz-go, kafkajs, kafka-python and librdkafka 2.0 through the gateway. Needs Go, npm and kcat
+    Gateway,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    suite: Suite,
+    /// Arguments for the test program, such as --nocapture
+    #[arg(last = true)]
+    harness: Vec<String>,
+}
+
+pub fn run(options: Options) -> Result<()> {
+    let module = match options.suite {
+        Suite::Gateway => "gateway::",
+    };
+    let harness = [vec!["--ignored".to_owned()], options.harness].concat();
+    test::run(&test::Options { filter: Some(module.to_owned()), kafka: true, harness })
+}
