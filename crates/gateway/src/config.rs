@@ -5,7 +5,7 @@ use std::time::Duration;
 use hopline_runtime::{Address, values};
 use serde::{Deserialize, Deserializer, de};
 
-use crate::auth;
+use crate::{auth, trace};
 use crate::view::{Advertised, ViewKind};
 
 #[derive(Default, Deserialize)]
@@ -23,6 +23,7 @@ pub struct Config {
     /// Passes on WriteTxnMarkers, with which tools abort a hanging transaction.
     pub allow_aborts: bool,
     pub security: auth::Options,
+    pub trace: Option<trace::Config>,
 }
 
 fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Address>, D::Error> {

@@ -16,6 +16,7 @@ mod routes;
 mod server;
 mod session;
 mod shared;
+pub mod trace;
 mod view;
 
 pub use config::Config;

@@ -23,6 +23,7 @@ use crate::metrics::Metrics;
 use crate::offer::{self, Offer};
 use crate::session::Session;
 use crate::shared::Shared;
+use crate::trace::Tracer;
 use crate::view::{Advertised, View};
 
 const LIMITS: Limits = Limits {
@@ -60,7 +61,9 @@ pub async fn run(config: Config, settings: Settings, stop: impl Future<Output = 
 
     let mut registry = Registry::with_prefix("hopline_gateway");
     let allowed = Allowed { mirror: view.is_mirror(), own_login: guard.passes_logins(), aborts: config.allow_aborts };
+    let tracer = config.trace.map(|trace| Tracer::start(trace, &settings, &mut registry));
     let shared = Arc::new(Shared {
+        tracer,
         view,
         settings,
         guard,
@@ -94,6 +97,9 @@ pub async fn run(config: Config, settings: Settings, stop: impl Future<Output = 
     tokio::select! {
         () = frames::serve(listener, LIMITS, |stream, peer| greet(shared.clone(), stream, peer), stop) => {}
         () = offer::keep_fresh(shared.clone()) => {}
+    }
+    if let Some(tracer) = &shared.tracer {
+        tracer.flush().await;
     }
     Ok(())
 }

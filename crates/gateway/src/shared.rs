@@ -12,6 +12,7 @@ use crate::auth::Guard;
 use crate::metrics::Metrics;
 use crate::offer::Offer;
 use crate::routes::Routes;
+use crate::trace::Tracer;
 use crate::view::View;
 
 /// Beyond this many, the routes of tenants with no open connection are forgotten.
@@ -26,6 +27,7 @@ pub struct Shared {
     pub metrics: Metrics,
     pub spoken: Spoken,
     pub offer: Offer,
+    pub tracer: Option<Arc<Tracer>>,
     pub tenants: Mutex<HashMap<Option<String>, Arc<Routes>>>,
     pub reported: Mutex<Option<Instant>>,
 }

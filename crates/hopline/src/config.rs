@@ -22,7 +22,7 @@ pub struct Config {
     deadline: Option<Parsed<Duration>>,
     skew: Option<Parsed<Duration>>,
     #[serde(alias = "marker_topic")]
-    marker_topic: Option<String>,
+    pub marker_topic: Option<String>,
     keys: Option<Parsed<KeyMode>>,
     groups: BTreeMap<String, String>,
     correlate: BTreeMap<String, Parsed<Correlate>>,

@@ -42,4 +42,4 @@ pub use report::{Report, Row, StuckRow, Table};
 pub use rights::rights;
 pub use route::{Leg, Route, RouteError};
 pub use time::{Period, Window};
-pub use topics::Pattern;
+pub use topics::{Pattern, is_topic_name};

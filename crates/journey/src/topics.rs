@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use hopline_cluster::Topic;
+use hopline_cluster::{CHANGELOG_SUFFIX, Topic, has_internal_name};
 use hopline_cluster::access::{Name, Sight};
 use regex::Regex;
 use regex_syntax::hir::literal::Extractor;
@@ -13,9 +13,6 @@ use crate::error::Error;
 use crate::options::Options;
 use hopline_runtime::text::closest;
 
-/// Kafka's own topics, and hopline's report, alarm and checkpoint topics.
-const INTERNAL_PREFIXES: [&str; 4] = ["__", "hopline_report_", "hopline-alarm-", "hopline-outbox-"];
-const CHANGELOG_SUFFIX: &str = "-changelog";
 const TOPIC_NAME_MAX: usize = 249;
 /// A pattern that begins in more ways than this is covered by shorter prefixes.
 const PREFIXES_MAX: usize = 32;
@@ -194,10 +191,6 @@ pub fn is_topic_name(text: &str) -> bool {
 
 fn is_internal(topic: &Topic) -> bool {
     topic.internal || has_internal_name(&topic.name)
-}
-
-fn has_internal_name(topic: &str) -> bool {
-    topic.ends_with(CHANGELOG_SUFFIX) || INTERNAL_PREFIXES.iter().any(|prefix| topic.starts_with(prefix))
 }
 
 /// Whether `topic` is a retry or dead-letter topic of `source`, as `placed-retry-0` or `dlq.placed`.

@@ -4,8 +4,10 @@ mod access;
 mod kafka;
 mod secret;
 mod source;
+mod stamping;
 pub mod times;
 
 pub use access::AccessArgs;
 pub use kafka::{KafkaArgs, mask_stray_secret};
 pub use source::{ReadArgs, SourceArgs};
+pub use stamping::StampingArgs;

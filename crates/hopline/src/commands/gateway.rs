@@ -1,15 +1,18 @@
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use hopline_gateway::{Advertised, Config, ViewKind};
+use hopline_gateway::{Advertised, Config, ViewKind, trace};
+use hopline_journey::is_topic_name;
 use hopline_runtime::{Address, values};
 
-use crate::args::KafkaArgs;
-use crate::{Exit, config, site};
+use crate::args::{KafkaArgs, StampingArgs};
+use crate::{Exit, block_on, config, site, unless_closed};
 
 /// Put a whole cluster behind one address
 #[derive(clap::Args)]
 #[command(
+    args_conflicts_with_subcommands = true,
     after_help = "Example:\n  hopline gateway -b broker1:9092 --listen 0.0.0.0:9192 --advertise kafka.example:9192"
 )]
 pub struct Args {
@@ -34,18 +37,50 @@ pub struct Args {
     /// A hopline.toml whose [gateway] table holds these settings, TLS and logins; flags win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Where fetch markers go [default: isotope_consume_edge_markers]
+    #[arg(long, value_name = "TOPIC", value_parser = topic)]
+    marker_topic: Option<String>,
+    #[command(flatten)]
+    stamping: StampingArgs,
+    #[command(flatten)]
+    kafka: KafkaArgs,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Init(Init),
+}
+
+/// Create the topic that --trace writes its fetch markers to
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  hopline gateway init -b broker1:9092")]
+struct Init {
+    /// The topic [default: isotope_consume_edge_markers]
+    #[arg(long, value_name = "TOPIC", value_parser = topic)]
+    marker_topic: Option<String>,
+    /// How many partitions it gets
+    #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(i32).range(1..=1000))]
+    partitions: i32,
+    /// A hopline.toml that names the marker topic
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     #[command(flatten)]
     kafka: KafkaArgs,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
+        if let Some(Command::Init(init)) = self.command {
+            return init.run();
+        }
         let (config, settings) = (self.config()?, self.kafka.settings()?);
         site::run(async |stop| hopline_gateway::run(config, settings, stop.asked()).await)
     }
 
     fn config(&self) -> anyhow::Result<Config> {
-        let file = self.config.as_deref().map(config::Config::read).transpose()?.unwrap_or_default().gateway;
+        let (file, marker_topic) = read(self.config.as_deref(), self.marker_topic.clone())?;
         Ok(Config {
             listen: self.listen.clone().or(file.listen),
             advertise: self.advertise.clone().or(file.advertise),
@@ -53,7 +88,28 @@ impl Args {
             metrics_listen: self.metrics_listen.clone().or(file.metrics_listen),
             drain_delay: self.drain_delay.unwrap_or(file.drain_delay),
             allow_aborts: self.allow_aborts || file.allow_aborts,
+            trace: self.stamping.over(file.trace, marker_topic)?,
             ..file
         })
     }
+}
+
+impl Init {
+    fn run(self) -> anyhow::Result<Exit> {
+        let ((_, topic), settings) = (read(self.config.as_deref(), self.marker_topic)?, self.kafka.settings()?);
+        let is_new = block_on(trace::init(&settings, &topic, self.partitions))?;
+        unless_closed(writeln!(io::stdout(), "{topic} {}", if is_new { "was created" } else { "exists already" }))?;
+        Ok(Exit::Fine)
+    }
+}
+
+/// The file's `[gateway]`, and the marker topic.
+fn read(path: Option<&Path>, marker_topic: Option<String>) -> anyhow::Result<(Config, String)> {
+    let file = path.map(config::Config::read).transpose()?.unwrap_or_default();
+    let name = marker_topic.or(file.marker_topic).unwrap_or(trace::Config::default().marker_topic);
+    Ok((file.gateway, topic(&name).map_err(|error| anyhow::anyhow!("marker-topic: {error}"))?))
+}
+
+fn topic(name: &str) -> Result<String, &'static str> {
+    is_topic_name(name).then(|| name.to_owned()).ok_or("a topic's name is 1 to 249 letters, digits, dots, _ and -")
 }

@@ -122,11 +122,16 @@ impl Flight {
         self.hear(part, part.batches.iter().map(|(place, ..)| *place), answer, &mut landed).await?;
 
         let mut again = Vec::new();
-        for (place, ticket, _) in part.batches.iter().filter(|(.., batch)| batch.stamped.is_some()) {
+        for (place, ticket, batch) in part.batches.iter().filter(|(.., batch)| batch.stamped.is_some()) {
             let partition = &self.items[*place].partition;
-            let Some(outcome) = landed.partitions.get_mut(partition).filter(|it| is_too_large(it.error_code)) else {
+            let Some(outcome) = landed.partitions.get_mut(partition) else { continue };
+            let is_refused = is_too_large(outcome.error_code);
+            if let Some(tracer) = self.client.shared.tracer.as_ref().filter(|_| is_refused || outcome.error_code == 0) {
+                tracer.landed(batch, is_refused);
+            }
+            if !is_refused {
                 continue;
-            };
+            }
             match self.ordering.lock().is_last(partition, *ticket) {
                 true => again.push(*place),
                 // The original would now be out of order, so the client has to send it again.

@@ -90,6 +90,9 @@ impl Producer {
         }
         let mut items = items(&mut body);
         let (places, mut batches) = route(client, &mut items).await;
+        if let Some(tracer) = &client.shared.tracer {
+            tracer.stamp(client, &header, body.acks, &mut batches).await;
+        }
         self.ordering.await_release(&items).await;
 
         let brokers = BTreeSet::from_iter(batches.iter().map(|batch| batch.leader.broker));
