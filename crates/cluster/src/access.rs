@@ -38,6 +38,7 @@ pub enum Operation {
     Delete = 6,
     Alter = 7,
     Describe = 8,
+    DescribeConfigs = 10,
 }
 
 /// A right, and what a command wants it for.
@@ -164,7 +165,7 @@ impl Name {
 
 impl Operation {
     pub(crate) fn implies_describe(self) -> bool {
-        self != Operation::Create
+        !matches!(self, Operation::Create | Operation::DescribeConfigs)
     }
 }
 

@@ -11,6 +11,7 @@ pub mod doctor;
 mod error;
 mod facts;
 mod files;
+mod internal;
 mod login;
 mod problem;
 mod scan;
@@ -20,12 +21,21 @@ mod source;
 mod tests;
 mod transactions;
 
-pub use brokers::{Brokers, Extent, Fault, Membership, Placement};
+/// Connections that carry frames as they are, for a proxy.
+pub mod raw {
+    pub use crate::brokers::{Answer, CLIENT_ID, Connection, Dialer, Failure, Frame, Versions};
+    pub use crate::login::Replay;
+    pub use crate::login::certificate::distinguished;
+    pub use crate::settings::{read_file, read_text};
+}
+
+pub use brokers::{Brokers, Extent, Fault, Membership, Placement, SizeLimit};
 pub use clients::{Clients, Native};
 pub use error::Error;
 pub use facts::{Group, GroupKind, Groups, OpenTransaction, Plan, Span, Topic};
 pub use files::Files;
 pub use hopline_segment::Outcome;
+pub use internal::{CHANGELOG_SUFFIX, has_internal_name};
 pub use problem::Problem;
 pub use scan::{Progress, Scan, ScanOptions, Visitor};
 pub use settings::{

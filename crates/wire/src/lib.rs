@@ -6,10 +6,13 @@
 mod batch;
 mod builder;
 mod codec;
+mod envelope;
 mod error;
 mod frame;
 pub mod legacy;
+mod parts;
 mod record;
+mod rewrite;
 mod schema;
 #[cfg(test)]
 mod tests;
@@ -24,7 +27,9 @@ pub use error::{BatchError, WireError};
 pub use frame::{
     FRAME_BYTES_MAX, RequestFrame, decode_response, encode_request, encode_response, frame_size, split_response,
 };
+pub use parts::{fetch_response_parts, produce_request_parts};
 pub use record::{Headers, Record, Records};
+pub use rewrite::{HeaderList, RawRecord};
 pub use schema::Stored;
 pub use value::{Schema, Value};
 pub use walk::DECODED_BYTES_MAX;

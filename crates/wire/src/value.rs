@@ -7,6 +7,8 @@ use crate::schema::{self, Field, Key, Kind, Message, Scalar, Stored};
 use crate::{DECODED_BYTES_MAX, WireError, varint, walk};
 
 const VALUES_MAX: usize = DECODED_BYTES_MAX / size_of::<(&str, Value)>();
+/// The last field of a struct that came with tags that the table lacks: a list of each one's `Tag` and `Body`.
+const UNKNOWN_TAGS: &str = "(unknown tags)";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -22,9 +24,9 @@ pub enum Value {
     Struct(Vec<(&'static str, Value)>),
 }
 
-/// The layout of one kind of stored message.
+/// The layout of one kind of message.
 #[derive(Clone, Copy)]
-pub struct Schema(&'static Message);
+pub struct Schema(pub(crate) &'static Message);
 
 impl Schema {
     /// By the name of Kafka's definition, such as `TransactionLogValue`.
@@ -49,17 +51,23 @@ impl Schema {
 
     /// Decodes the message at the front of `bytes`. Like Kafka, it passes over what follows.
     pub fn decode(self, version: i16, bytes: &[u8]) -> Result<Value, WireError> {
-        self.read(version, bytes, true).map(|(value, _)| value)
+        self.read(version, bytes, Keep::Known, VALUES_MAX).map(|(value, _)| value)
+    }
+
+    /// Also keeps the tagged fields that the table lacks, for [`Schema::encode`] to write again. A message of more
+    /// than `values_max` fields and items is refused.
+    pub fn decode_all(self, version: i16, bytes: &[u8], values_max: usize) -> Result<Value, WireError> {
+        self.read(version, bytes, Keep::All, values_max).map(|(value, _)| value)
     }
 
     /// The fields that Kafka's tools show, which leave out a tagged one at its default, and the bytes that they took.
     pub fn decode_shown(self, version: i16, bytes: &[u8]) -> Result<(Value, usize), WireError> {
-        self.read(version, bytes, false)
+        self.read(version, bytes, Keep::Shown, VALUES_MAX)
     }
 
-    fn read(self, version: i16, bytes: &[u8], keeps_defaults: bool) -> Result<(Value, usize), WireError> {
+    fn read(self, version: i16, bytes: &[u8], keep: Keep, values_max: usize) -> Result<(Value, usize), WireError> {
         let size = walk::check(self.0, version, bytes)?;
-        let mut reader = Reader { bytes, form: self.form(version), values: 0, keeps_defaults };
+        let mut reader = Reader { bytes, form: self.form(version), values_left: values_max, keep };
         let value = reader.fields(&self.0.fields);
         Ok((value.ok_or_else(|| self.malformed(version, "it is too large to decode".to_owned()))?, size))
     }
@@ -89,12 +97,33 @@ impl Value {
         fields.iter().find(|(own, _)| *own == name).map_or(&Value::Null, |(_, value)| value)
     }
 
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut Value> {
+        let Value::Struct(fields) = self else { return None };
+        fields.iter_mut().find(|(own, _)| *own == name).map(|(_, value)| value)
+    }
+
+    /// Replaces a struct's field. It does nothing if there is none of that name, as in a version that lacks it.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        if let Some(field) = self.get_mut(name) {
+            *field = value.into();
+        }
+    }
+
+    /// The items of a struct's list. A null list, or a missing one, has none.
+    pub fn items_of_mut(&mut self, name: &str) -> &mut [Value] {
+        if let Some(Value::List(items)) = self.get_mut(name) { items } else { &mut [] }
+    }
+
     pub fn int<T: TryFrom<i64>>(&self) -> Option<T> {
         if let Value::Int(number) = self { T::try_from(*number).ok() } else { None }
     }
 
     pub fn text(&self) -> Option<String> {
         if let Value::Text(text) = self { Some(text.clone()) } else { None }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Value::Text(text) = self { Some(text) } else { None }
     }
 
     pub fn bytes(&self) -> Option<Bytes> {
@@ -136,6 +165,14 @@ impl<T: Into<Value>> FromIterator<T> for Value {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Keep {
+    /// Not a tagged field at its default.
+    Shown,
+    Known,
+    All,
+}
+
 #[derive(Clone, Copy)]
 struct Form {
     version: i16,
@@ -169,15 +206,20 @@ impl Form {
         }
         if self.flexible {
             let given = fields.iter().filter(|field| *value.get(field.name) != Value::Null);
-            let mut tagged: Vec<_> = given.filter_map(|field| Some((field.tag_in(self.version)?, field))).collect();
-            tagged.sort_by_key(|(tag, _)| *tag);
-            varint::put_unsigned(out, tagged.len() as u64);
-            for (tag, field) in tagged {
+            let unknown = value.get(UNKNOWN_TAGS).items().iter();
+            let mut tagged: Vec<(u32, Bytes)> =
+                unknown.filter_map(|field| field.get("Tag").int().zip(field.get("Body").bytes())).collect();
+            for (tag, field) in given.filter_map(|field| Some((field.tag_in(self.version)?, field))) {
                 let mut body = Vec::new();
                 self.put_field(field, value.get(field.name), &mut body)?;
+                tagged.push((tag, body.into()));
+            }
+            tagged.sort_by_key(|(tag, _)| *tag);
+            varint::put_unsigned(out, tagged.len() as u64);
+            for (tag, body) in tagged {
                 varint::put_unsigned(out, tag.into());
                 varint::put_unsigned(out, body.len() as u64);
-                out.extend(body);
+                out.extend_from_slice(&body);
             }
         }
         Ok(())
@@ -248,14 +290,14 @@ fn is_default(field: &Field, value: &Value) -> bool {
 struct Reader<'a> {
     bytes: &'a [u8],
     form: Form,
-    values: usize,
-    keeps_defaults: bool,
+    values_left: usize,
+    keep: Keep,
 }
 
 impl<'a> Reader<'a> {
     fn fields(&mut self, fields: &[Field]) -> Option<Value> {
         let form = self.form;
-        let mut found = Vec::new();
+        let (mut found, mut unknown) = (Vec::with_capacity(fields.len()), Vec::new());
         for (place, field) in fields.iter().enumerate().filter(|(_, field)| form.has_untagged(field)) {
             found.push((place, self.field(field)?));
         }
@@ -267,19 +309,32 @@ impl<'a> Reader<'a> {
                     // Of a repeated tag, the last counts.
                     found.retain(|(other, _)| *other != place);
                     let value = self.field(&fields[place])?;
-                    if self.keeps_defaults || !is_default(&fields[place], &value) {
+                    if self.keep != Keep::Shown || !is_default(&fields[place], &value) {
                         found.push((place, value));
                     }
+                }
+                None if self.keep == Keep::All => {
+                    self.count(3)?;
+                    let body = Bytes::copy_from_slice(self.take(size as usize)?);
+                    unknown.push(Value::from([("Tag", Value::Int(tag as i64)), ("Body", body.into())]));
                 }
                 None => _ = self.take(size as usize)?,
             }
         }
         found.sort_by_key(|(place, _)| *place);
-        Some(Value::Struct(found.into_iter().map(|(place, value)| (fields[place].name, value)).collect()))
+        let found = found.into_iter().map(|(place, value)| (fields[place].name, value));
+        let unknown = (!unknown.is_empty()).then_some((UNKNOWN_TAGS, Value::List(unknown)));
+        Some(Value::Struct(found.chain(unknown).collect()))
+    }
+
+    fn count(&mut self, values: usize) -> Option<()> {
+        self.values_left = self.values_left.checked_sub(values)?;
+        Some(())
     }
 
     fn field(&mut self, field: &Field) -> Option<Value> {
         if field.is_array {
+            self.count(1)?;
             let Some(count) = self.length(field, true)? else { return Some(Value::Null) };
             return (0..count).map(|_| self.value(field)).collect();
         }
@@ -288,7 +343,7 @@ impl<'a> Reader<'a> {
     }
 
     fn value(&mut self, field: &Field) -> Option<Value> {
-        self.values = Some(self.values + 1).filter(|values| *values <= VALUES_MAX)?;
+        self.count(1)?;
         Some(match &field.kind {
             Kind::Fixed(Scalar::Bool) => Value::Bool(self.bytes.try_get_u8().ok()? != 0),
             Kind::Fixed(Scalar::Int(size)) => Value::Int(self.bytes.try_get_int(*size).ok()?),

@@ -18,8 +18,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Fault;
 use super::connection::{CLIENT_ID, Connection};
-use crate::login::{Credentials, Secured, Session, Tls};
-use crate::{Address, Settings};
+use crate::login::{Credentials, Replay, Secured, Session, Tls};
+use crate::{Address, Login, Settings};
 
 const DIAL_TIME_MAX: Duration = Duration::from_secs(4);
 /// Far above any list of versions, and below what text such as `HTTP` reads as.
@@ -29,9 +29,10 @@ const VERSIONS_BYTES_MAX: u32 = 1 << 20;
 pub type Versions = HashMap<i16, RangeInclusive<i16>>;
 
 /// The TLS and the login of every connection to one cluster.
+#[derive(Clone)]
 pub struct Dialer {
-    pub tls: Option<Tls>,
-    pub credentials: Option<Arc<Credentials>>,
+    pub(crate) tls: Option<Arc<Tls>>,
+    pub(crate) credentials: Option<Arc<Credentials>>,
 }
 
 /// What one dial found out, as far as it got.
@@ -55,10 +56,27 @@ impl Steps {
 
 impl Dialer {
     pub fn new(settings: &Settings) -> Result<Self, Fault> {
-        Ok(Self { tls: Tls::new(settings)?, credentials: Credentials::new(settings).map(Arc::new) })
+        Ok(Self { tls: Tls::new(settings)?.map(Arc::new), credentials: Credentials::new(settings).map(Arc::new) })
     }
 
-    pub async fn dial(&self, address: &Address, steps: &mut Steps) -> Result<Connection, Fault> {
+    /// The same TLS, with another user's password.
+    pub fn with_login(&self, login: Login) -> Self {
+        Self { tls: self.tls.clone(), credentials: Some(Arc::new(Credentials::given(login))) }
+    }
+
+    /// The same TLS, with a login that someone else wrote.
+    pub fn with_replay(&self, replay: Arc<Replay>) -> Self {
+        Self { tls: self.tls.clone(), credentials: Some(Arc::new(Credentials::replayed(replay))) }
+    }
+
+    /// A connection that is logged in, and how long the broker lets that login last if it sets a limit.
+    pub async fn connect(&self, address: &Address) -> Result<(Connection, Option<Duration>), Fault> {
+        let mut steps = Steps::new();
+        let connection = self.dial(address, &mut steps).await?;
+        Ok((connection, steps.session.and_then(|session| session.lifetime)))
+    }
+
+    pub(crate) async fn dial(&self, address: &Address, steps: &mut Steps) -> Result<Connection, Fault> {
         let resolved = timeout_at(steps.deadline, resolve(address)).await.ok().flatten();
         steps.resolved = resolved.ok_or_else(|| Fault::Unresolved(address.clone()))?;
         let connected = timeout_at(steps.deadline, connect(&steps.resolved, address)).await;
@@ -111,6 +129,9 @@ async fn is_plain_kafka(targets: &[SocketAddr], address: &Address) -> bool {
 /// At least one address. A look-up cannot be cancelled, so it gets a thread that nothing waits
 /// for; the runtime would wait for one of its own when it shuts down.
 async fn resolve(address: &Address) -> Option<Vec<SocketAddr>> {
+    if let Ok(ip) = address.host.parse() {
+        return Some(vec![SocketAddr::new(ip, address.port)]);
+    }
     let (reply, answer) = oneshot::channel();
     let name = (address.host.clone(), address.port);
     let look_up = move || reply.send(name.to_socket_addrs().map(Vec::from_iter));

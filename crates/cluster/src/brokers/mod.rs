@@ -1,11 +1,13 @@
 //! A raw client of a cluster. Its requests grow with the number of brokers, not of topics or groups.
 
 mod access;
+mod carrier;
 mod connection;
 mod coordinators;
 mod dial;
 mod fault;
 mod fetch;
+mod frame;
 mod groups;
 mod leaders;
 mod link;
@@ -21,6 +23,7 @@ mod sasl;
 mod scan;
 mod standing;
 mod transactions;
+mod writes;
 
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -32,14 +35,18 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use tokio::time::timeout_at;
 
-pub(crate) use dial::{Dialer, Steps};
+pub use connection::{CLIENT_ID, Connection};
+pub(crate) use dial::Steps;
+pub use dial::{Dialer, Versions};
 pub use fault::Fault;
+pub use frame::{Answer, Failure, Frame};
 pub use members::Membership;
 pub use offsets::Placement;
 pub use replay::Extent;
+pub use writes::SizeLimit;
 
 use crate::{Address, Error, Settings};
-use connection::{Call, Connection};
+use connection::Call;
 use metadata::View;
 
 /// The brokers of one cluster, and what is known of who leads what.

@@ -8,7 +8,8 @@ use tokio::io::AsyncWrite;
 use tokio::time::Instant;
 
 use super::Fault;
-use super::connection::{Call, Writer};
+use super::carrier::Writer;
+use super::connection::Call;
 use crate::login::{Credentials, Session, Ticket};
 
 impl Call for SaslHandshakeRequest {

@@ -1,22 +1,34 @@
-//! A login from the settings: how it begins, and which setting to change when it fails.
+//! A login: how it begins, and which setting to change when it fails.
 
 use std::sync::Arc;
 
 use openssl::hash::MessageDigest;
 
 use super::exchange::{Error, Exchange};
-use super::{Token, Tokens, brief, scram};
+use super::{Replay, Token, Tokens, brief, scram};
 use crate::settings::{Login, Purpose, ScramHash};
 use crate::{Address, Fault, Settings};
 
 pub struct Credentials {
-    login: Login,
+    proof: Proof,
     tokens: Option<Arc<Tokens>>,
-    settings: Settings,
+    /// None if the login is not from the settings.
+    settings: Option<Settings>,
 }
 
-/// What has to be fetched before one login: a token, or nothing.
+enum Proof {
+    Login(Login),
+    Replay(Arc<Replay>),
+}
+
+/// What has to be fetched before one login: a token, a message to replay, or nothing.
 pub struct Ticket(Option<Token>);
+
+impl Ticket {
+    fn text(&self) -> &str {
+        self.0.as_ref().map_or("", |token| token.0.expose())
+    }
+}
 
 impl Credentials {
     pub fn new(settings: &Settings) -> Option<Self> {
@@ -25,14 +37,29 @@ impl Credentials {
             Login::OAuth { source, .. } => Some(Arc::new(Tokens::new(source, settings))),
             _ => None,
         };
-        Some(Self { login, tokens, settings: settings.clone() })
+        Some(Self { proof: Proof::Login(login), tokens, settings: Some(settings.clone()) })
+    }
+
+    /// For a login with a password.
+    pub fn given(login: Login) -> Self {
+        Self { proof: Proof::Login(login), tokens: None, settings: None }
+    }
+
+    pub fn replayed(replay: Arc<Replay>) -> Self {
+        Self { proof: Proof::Replay(replay), tokens: None, settings: None }
     }
 
     pub fn mechanism(&self) -> &'static str {
-        self.login.mechanism()
+        match &self.proof {
+            Proof::Login(login) => login.mechanism(),
+            Proof::Replay(replay) => replay.mechanism(),
+        }
     }
 
     pub async fn ticket(&self) -> Result<Ticket, Fault> {
+        if let Proof::Replay(replay) = &self.proof {
+            return Ok(Ticket(Some(Token(replay.message()))));
+        }
         let Some(tokens) = self.tokens.clone() else { return Ok(Ticket(None)) };
         let token = tokio::task::spawn_blocking(move || tokens.get()).await;
         Ok(Ticket(Some(token.map_err(|_| Fault::Unanswered)??)))
@@ -40,15 +67,20 @@ impl Credentials {
 
     /// The name that a broker gives us, unless it is set up to use another claim.
     pub fn user(&self, ticket: &Ticket) -> Option<String> {
-        match &self.login {
+        let Proof::Login(login) = &self.proof else { return None };
+        match login {
             Login::Plain { user, .. } | Login::Scram { user, .. } => Some(user.clone()),
             Login::OAuth { .. } => ticket.0.as_ref()?.subject(),
         }
     }
 
     pub fn begin<'a>(&'a self, ticket: &'a Ticket) -> Result<(Exchange<'a>, String), Error> {
+        let login = match &self.proof {
+            Proof::Login(login) => login,
+            Proof::Replay(replay) => return Ok(replay.begin(ticket.text())),
+        };
         let secret = self.secret(ticket);
-        match &self.login {
+        match login {
             Login::Plain { user, .. } => Ok(Exchange::plain(user, secret)),
             Login::Scram { hash: ScramHash::Sha256, user, .. } => {
                 Exchange::scram(MessageDigest::sha256(), user, secret)
@@ -61,14 +93,16 @@ impl Credentials {
     }
 
     fn secret<'a>(&'a self, ticket: &'a Ticket) -> &'a str {
-        match &self.login {
-            Login::Plain { password, .. } | Login::Scram { password, .. } => password.expose(),
-            Login::OAuth { .. } => ticket.0.as_ref().map_or("", |token| token.0.expose()),
+        match &self.proof {
+            Proof::Login(Login::Plain { password, .. } | Login::Scram { password, .. }) => password.expose(),
+            Proof::Login(Login::OAuth { .. }) => ticket.text(),
+            Proof::Replay(replay) => replay.secret_in(ticket.text()),
         }
     }
 
     pub fn not_enabled<'a>(&self, address: &Address, enabled: impl Iterator<Item = &'a str>) -> Fault {
-        let (ours, setting) = (self.mechanism(), self.settings.dialect_name(Purpose::Mechanism));
+        let setting = self.settings.as_ref().map(|settings| settings.dialect_name(Purpose::Mechanism));
+        let (ours, setting) = (self.mechanism(), setting.unwrap_or_else(|| "the mechanism".to_owned()));
         let mut enabled: Vec<_> = enabled.collect();
         enabled.sort_unstable();
         let enabled = brief(&enabled.join(", "), &[]);
@@ -99,14 +133,15 @@ impl Credentials {
     }
 
     fn remedy(&self) -> String {
-        match &self.login {
-            Login::OAuth { .. } => format!(
+        let Some(settings) = &self.settings else { return "check that user's credentials".to_owned() };
+        match &self.proof {
+            Proof::Login(Login::OAuth { .. }) => format!(
                 "check that the broker accepts the issuer, audience and scope of the token from {}",
-                self.settings.dialect_name(Purpose::TokenEndpoint)
+                settings.dialect_name(Purpose::TokenEndpoint)
             ),
             _ => {
-                let doubt = self.settings.login_doubt().map(|doubt| format!("; {doubt}")).unwrap_or_default();
-                let setting = self.settings.dialect_name(Purpose::Credentials);
+                let doubt = settings.login_doubt().map(|doubt| format!("; {doubt}")).unwrap_or_default();
+                let setting = settings.dialect_name(Purpose::Credentials);
                 let user =
                     if setting.starts_with("sasl.password") { "sasl.username and" } else { "the user and password in" };
                 format!("check {user} {setting}{doubt}")

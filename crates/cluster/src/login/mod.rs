@@ -3,12 +3,14 @@
 pub mod certificate;
 mod credentials;
 mod exchange;
+mod replay;
 mod scram;
 mod session;
 mod tls;
 mod token;
 
 pub use credentials::{Credentials, Ticket};
+pub use replay::Replay;
 pub use session::Session;
 pub use tls::{Secured, Tls, roots};
 pub use token::{Token, Tokens};

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 
 pub use address::Address;
 use merged::{Given, Merged};
-pub(crate) use properties::read_text;
+pub use properties::{read_file, read_text};
 pub use security::{Algorithms, Login, Purpose, ScramHash, Security, Shown, Tls, TokenSource};
 
 use crate::Error;

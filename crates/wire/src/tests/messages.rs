@@ -183,6 +183,22 @@ fn stored_messages_are_written_as_they_are_read() {
     }
 }
 
+#[test]
+fn requests_and_responses_are_written_again_with_the_tags_that_the_table_lacks() {
+    let schemas = (0..128).flat_map(|key| [crate::Schema::request(key), crate::Schema::response(key)]).flatten();
+    for schema in schemas {
+        for (version, seed) in schema.versions().flat_map(|version| (0..10).map(move |seed| (version, seed))) {
+            let bytes = Generator::new(schema.0, version, seed).fields(&schema.0.fields);
+            let (value, mut again) = (schema.decode_all(version, &bytes, usize::MAX).unwrap(), Vec::new());
+            schema.encode(version, &value, &mut again).unwrap();
+            // Any byte but 0 is true, and is written as 1.
+            let is_same = again.len() == bytes.len() && again.iter().zip(&bytes).all(|(a, b)| a == b || *a == 1);
+            assert!(is_same, "{} v{version}, seed {seed}", schema.name());
+            schema.encode(version, &schema.blank(version, &[]), &mut again).unwrap();
+        }
+    }
+}
+
 /// A false count that got past the walk would end this test with the whole process.
 #[test]
 fn whatever_passes_after_mutation_is_read_alike() {
