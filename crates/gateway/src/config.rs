@@ -5,8 +5,8 @@ use std::time::Duration;
 use hopline_runtime::{Address, values};
 use serde::{Deserialize, Deserializer, de};
 
-use crate::{auth, trace};
 use crate::view::{Advertised, ViewKind};
+use crate::{auth, trace};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]

@@ -12,6 +12,7 @@ mod frame;
 mod lookup;
 mod metrics;
 mod offer;
+mod rights;
 mod routes;
 mod server;
 mod session;
@@ -20,5 +21,6 @@ pub mod trace;
 mod view;
 
 pub use config::Config;
+pub use rights::rights;
 pub use server::run;
 pub use view::{Advertised, ViewKind};

@@ -12,7 +12,7 @@ use hopline_runtime::{Address, probes};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpStream;
 use tokio::time::sleep;
-use tracing::{info, warn};
+use tracing::warn;
 
 use crate::api::routed::Allowed;
 use crate::api::versions;
@@ -40,7 +40,12 @@ const LIMITS: Limits = Limits {
 };
 
 /// Serves until `stop`, and then lets the requests under way finish. The brokers need not be up at the start.
-pub async fn run(config: Config, settings: Settings, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+pub async fn run(
+    config: Config,
+    settings: Settings,
+    listening: impl FnOnce(&Address),
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
     let listen = config.listen.context("give --listen HOST:PORT, the address for clients")?;
     ensure!(
         config.advertise.is_some() || !listen.socket.ip().is_unspecified(),
@@ -86,12 +91,11 @@ pub async fn run(config: Config, settings: Settings, stop: impl Future<Output = 
         Some(address) => Some(probes::serve(address, registry, obstacle).await?),
         None => None,
     };
-    info!("listening on {address}");
+    listening(&address);
 
     let stop = async {
         stop.await;
         is_draining.store(true, Ordering::Relaxed);
-        info!("draining");
         sleep(config.drain_delay).await;
     };
     tokio::select! {

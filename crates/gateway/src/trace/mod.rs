@@ -24,8 +24,9 @@ use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
-pub use config::{Config, Name, Share};
+pub use config::{Config, Name, Share, Whole};
 pub(crate) use fetch::Marking;
+pub use naming::Rule;
 pub use own::init;
 
 use hopline_cluster::Settings;

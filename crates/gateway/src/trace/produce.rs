@@ -58,6 +58,12 @@ impl Tracer {
         acks: i16,
         batches: &mut [Batch],
     ) {
+        // The limits are those of the gateway's own tenant, and with acks=0 a wrong one would lose records unnoticed.
+        if acks == 0 && client.identity.tenant.is_some() {
+            let headers = batches.iter().filter_map(|batch| BatchHeader::parse(&batch.records).ok());
+            self.metrics.limit_unknown.inc_by(headers.map(|header| u64::from(header.record_count())).sum());
+            return;
+        }
         let jobs = self.jobs(batches, acks != 0).await;
         if jobs.is_empty() {
             return;

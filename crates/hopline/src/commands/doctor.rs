@@ -21,7 +21,7 @@ struct Command {
     traces: bool,
 }
 
-const COMMANDS: [Command; 10] = [
+const COMMANDS: [Command; 11] = [
     Command { name: "report", needs: hopline_journey::rights, traces: true },
     Command { name: "trace", needs: hopline_journey::rights, traces: true },
     Command { name: "routes", needs: hopline_journey::rights, traces: true },
@@ -31,6 +31,7 @@ const COMMANDS: [Command; 10] = [
     Command { name: "get-offsets", needs: |options| rights::get_offsets(&topics(options)), traces: false },
     Command { name: "transactions", needs: |options| rights::transactions(&topics(options)), traces: false },
     Command { name: "abort", needs: |options| rights::abort(&topics(options)), traces: false },
+    Command { name: "gateway", needs: |options| hopline_gateway::rights(&options.marker_topic), traces: false },
     Command { name: "demo", needs: |_| hopline_demo::rights(), traces: false },
 ];
 

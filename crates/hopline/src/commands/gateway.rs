@@ -5,6 +5,7 @@ use std::time::Duration;
 use hopline_gateway::{Advertised, Config, ViewKind, trace};
 use hopline_journey::is_topic_name;
 use hopline_runtime::{Address, values};
+use tracing::info;
 
 use crate::args::{KafkaArgs, StampingArgs};
 use crate::{Exit, block_on, config, site, unless_closed};
@@ -76,7 +77,13 @@ impl Args {
             return init.run();
         }
         let (config, settings) = (self.config()?, self.kafka.settings()?);
-        site::run(async |stop| hopline_gateway::run(config, settings, stop.asked()).await)
+        site::run(async |stop| {
+            let stop = async {
+                stop.asked().await;
+                info!("draining");
+            };
+            hopline_gateway::run(config, settings, |address| info!("listening on {address}"), stop).await
+        })
     }
 
     fn config(&self) -> anyhow::Result<Config> {
