@@ -5,6 +5,7 @@
 
 mod clients;
 mod faults;
+mod gateway;
 mod names;
 mod order;
 mod panel;
@@ -22,6 +23,7 @@ use rdkafka::error::KafkaError;
 
 use clients::Clients;
 use faults::Faults;
+use gateway::Gateway;
 pub use names::Names;
 pub use order::first_stuck_key;
 pub use rights::rights;
@@ -32,6 +34,8 @@ use topics::Topics;
 pub enum Error {
     #[error("cannot start a Kafka client: {0}")]
     Client(#[from] KafkaError),
+    #[error("cannot start the gateway: {0:#}")]
+    Gateway(anyhow::Error),
     #[error("cannot start a thread: {0}")]
     Thread(#[from] std::io::Error),
     #[error("cannot create topic {topic}: {cause}; the demo needs the right to create and delete topics")]
@@ -44,6 +48,8 @@ pub enum Error {
 
 /// Whatever becomes of its start, it must be [closed](Demo::close).
 pub struct Demo {
+    settings: Settings,
+    gateway: Option<Gateway>,
     topics: Topics,
     services: Services,
     faults: Arc<Faults>,
@@ -55,6 +61,8 @@ impl Demo {
     pub fn new(settings: &Settings, names: Names, transaction_timeout: Duration) -> Result<Demo, Error> {
         let (clients, faults) = (Clients::new(settings)?, Arc::new(Faults::new(transaction_timeout)));
         Ok(Demo {
+            settings: settings.clone(),
+            gateway: None,
             topics: Topics::new(clients.admin()?, names.clone()),
             services: Services::new(clients, names.clone(), faults.clone())?,
             faults,
@@ -70,7 +78,8 @@ impl Demo {
     /// Ends when every service is reading and orders have begun to come. It may be cancelled.
     pub async fn start(&mut self) -> Result<(), Error> {
         self.topics.wait_for_leaders().await?;
-        self.services.start().await
+        self.gateway = Gateway::start(&self.settings, &self.names).await.map_err(Error::Gateway)?;
+        self.services.start(self.gateway.as_ref().map(|gateway| Clients::new(&gateway.settings)).transpose()?).await
     }
 
     /// The panel, and the routes behind its buttons.
@@ -81,6 +90,9 @@ impl Demo {
     /// Stops the services, and deletes the groups and topics that the demo made.
     pub async fn close(self) -> Result<(), Error> {
         self.services.stop().await;
+        if let Some(gateway) = self.gateway {
+            gateway.stop().await;
+        }
         self.topics.delete().await
     }
 }

@@ -58,23 +58,24 @@ impl Services {
     }
 
     /// No order is placed before every consumer has joined its group, or the first would be late for no fault.
-    pub async fn start(&mut self) -> Result<(), Error> {
-        self.spawn(ENRICH, enrich::run)?;
-        self.spawn(SHIP, ship::run)?;
-        self.spawn(NOTIFY, notify::run)?;
+    pub async fn start(&mut self, gateway: Option<Clients>) -> Result<(), Error> {
+        self.spawn(ENRICH, None, enrich::run)?;
+        self.spawn(SHIP, gateway, ship::run)?;
+        self.spawn(NOTIFY, None, notify::run)?;
         self.wait_until_working().await?;
         let mut next = crate::order::FIRST;
-        self.spawn(CHECKOUT, move |service| checkout::run(service, &mut next))?;
+        self.spawn(CHECKOUT, None, move |service| checkout::run(service, &mut next))?;
         self.wait_until_working().await
     }
 
     fn spawn(
         &mut self,
         name: &'static str,
+        gateway: Option<Clients>,
         run: impl FnMut(&Service) -> KafkaResult<()> + Send + 'static,
     ) -> std::io::Result<()> {
         let (health, seen) = watch::channel(Health::Starting);
-        let service = Service::new(name, self.shared.clone(), health);
+        let service = Service::new(name, self.shared.clone(), gateway, health);
         self.running.push((name, seen));
         thread::Builder::new().name(name.to_owned()).spawn(move || service.keep_running(run)).map(drop)
     }

@@ -10,12 +10,13 @@ use hopline_isotope::{Context, Tracer};
 use rdkafka::Message;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult};
-use rdkafka::message::BorrowedMessage;
+use rdkafka::message::{BorrowedHeaders, BorrowedMessage};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use tokio::sync::watch;
 use tracing::warn;
 
 use super::{Health, Shared};
+use crate::clients::Clients;
 use crate::faults::Fault;
 use crate::names::PIPELINE;
 use crate::order::Order;
@@ -27,22 +28,45 @@ const RESTART_AFTER: Duration = Duration::from_secs(1);
 pub struct Service {
     pub name: &'static str,
     pub shared: Arc<Shared>,
-    pub tracer: Tracer,
+    tracing: Tracing,
     health: watch::Sender<Health>,
+}
+
+enum Tracing {
+    Library(Tracer),
+    /// Its clients connect to the gateway, and it only forwards headers.
+    Gateway(Box<Clients>),
 }
 
 /// A record that was read, and marked as that.
 pub struct Input<'c> {
     pub message: BorrowedMessage<'c>,
-    pub context: Context,
+    context: Context,
     pub order: Order,
 }
 
 impl Service {
-    pub fn new(name: &'static str, shared: Arc<Shared>, health: watch::Sender<Health>) -> Service {
+    pub fn new(
+        name: &'static str,
+        shared: Arc<Shared>,
+        gateway: Option<Clients>,
+        health: watch::Sender<Health>,
+    ) -> Service {
         let (group, markers) = (shared.names.of(name), shared.names.of(MARKER_TOPIC));
-        let tracer = Tracer::builder(name).pipeline(PIPELINE).group(&group).marker_topic(&markers).build();
-        Service { name, shared, tracer, health }
+        let tracing = match gateway {
+            Some(clients) => Tracing::Gateway(Box::new(clients)),
+            None => {
+                Tracing::Library(Tracer::builder(name).pipeline(PIPELINE).group(&group).marker_topic(&markers).build())
+            }
+        };
+        Service { name, shared, tracing, health }
+    }
+
+    pub fn clients(&self) -> &Clients {
+        match &self.tracing {
+            Tracing::Library(_) => &self.shared.clients,
+            Tracing::Gateway(clients) => clients,
+        }
     }
 
     pub fn keep_running(&self, mut run: impl FnMut(&Service) -> KafkaResult<()>) {
@@ -83,7 +107,7 @@ impl Service {
 
     pub fn subscribe(&self, topic: &str) -> KafkaResult<Arc<BaseConsumer>> {
         let names = &self.shared.names;
-        let consumer = self.shared.clients.consumer(self.name, &names.of(self.name))?;
+        let consumer = self.clients().consumer(self.name, &names.of(self.name))?;
         consumer.subscribe(&[&names.of(topic)])?;
         Ok(consumer)
     }
@@ -93,7 +117,10 @@ impl Service {
         match consumer.poll(wait) {
             Some(Ok(message)) => {
                 let order = serde_json::from_slice(message.payload().unwrap_or_default()).ok();
-                let context = self.tracer.record_consume(&message, &*self.shared.markers);
+                let context = match &self.tracing {
+                    Tracing::Library(tracer) => tracer.record_consume(&message, &*self.shared.markers),
+                    Tracing::Gateway(_) => Context::none(),
+                };
                 return Ok(order.map(|order| Input { message, context, order }));
             }
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(error),
@@ -107,8 +134,8 @@ impl Service {
         Ok(None)
     }
 
-    pub fn send(&self, producer: &FutureProducer, topic: &str, order: &Order, context: &Context) -> KafkaResult<()> {
-        self.send_copies(producer, topic, order, context, 1)
+    pub fn pass_on(&self, producer: &FutureProducer, topic: &str, input: &Input<'_>) -> KafkaResult<()> {
+        self.send_copies(producer, topic, &input.order, Some(input), 1)
     }
 
     /// Stamps once, as a client that retries does, and waits for each delivery.
@@ -117,13 +144,17 @@ impl Service {
         producer: &FutureProducer,
         topic: &str,
         order: &Order,
-        context: &Context,
+        input: Option<&Input<'_>>,
         copies: usize,
     ) -> KafkaResult<()> {
         let (topic, key) = (self.shared.names.of(topic), order.key());
         let value = serde_json::to_vec(order).expect("an order is plain data");
         let bare = || FutureRecord::to(&topic).key(&key).payload(&value);
-        let headers = self.tracer.stamp(bare(), context).headers;
+        let headers = match (&self.tracing, input) {
+            (Tracing::Library(tracer), Some(input)) => tracer.stamp(bare(), &input.context).headers,
+            (Tracing::Library(tracer), None) => tracer.stamp(bare(), &tracer.start()).headers,
+            (Tracing::Gateway(_), _) => input.and_then(|input| input.message.headers()).map(BorrowedHeaders::detach),
+        };
         for _ in 0..copies {
             let record = FutureRecord { headers: headers.clone(), ..bare() };
             let delivery = producer.send_result(record).map_err(|(error, _)| error)?;

@@ -31,7 +31,7 @@ struct Ship<'s> {
 pub fn run(service: &Service) -> KafkaResult<()> {
     let (shared, name) = (&service.shared, service.name);
     let timeout = shared.faults.transaction_timeout;
-    let producer = shared.clients.transactional_producer(name, &shared.names.of(name), timeout)?;
+    let producer = service.clients().transactional_producer(name, &shared.names.of(name), timeout)?;
     producer.init_transactions(PATIENCE)?;
     let consumer = service.subscribe(ENRICHED)?;
     let mut ship = Ship { service, producer: &producer, consumer: &consumer, open_since: None, is_held: false };
@@ -80,7 +80,7 @@ impl Ship<'_> {
 
     fn write(&mut self, input: &Input<'_>) -> KafkaResult<()> {
         self.begin()?;
-        self.service.send(self.producer, SHIPPED, &input.order, &input.context)
+        self.service.pass_on(self.producer, SHIPPED, input)
     }
 
     fn move_past(&mut self, Input { message, .. }: &Input<'_>) -> KafkaResult<()> {
