@@ -3,6 +3,7 @@
 mod answers;
 mod cost;
 mod demo;
+mod gateway;
 mod inspect;
 mod rig;
 mod serve;
@@ -21,6 +22,8 @@ pub enum Benchmark {
     Demo(demo::Options),
     /// `hopline dump-log` and `hopline inspect`, against Kafka's DumpLogSegments on the same segments
     Inspect(inspect::Options),
+    /// `hopline gateway`, plain and with `--trace`, against a direct connection and any peer proxy
+    Gateway(gateway::Options),
 }
 
 pub fn run(benchmark: &Benchmark) -> Result<()> {
@@ -29,5 +32,6 @@ pub fn run(benchmark: &Benchmark) -> Result<()> {
         Benchmark::Serve(options) => serve::run(options),
         Benchmark::Demo(options) => demo::run(options),
         Benchmark::Inspect(options) => inspect::run(options),
+        Benchmark::Gateway(options) => gateway::run(options),
     }
 }
