@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use hopline_cluster::{CHANGELOG_SUFFIX, Topic, has_internal_name};
 use hopline_cluster::access::{Name, Sight};
+use hopline_cluster::{CHANGELOG_SUFFIX, Topic, has_internal_name};
 use regex::Regex;
 use regex_syntax::hir::literal::Extractor;
 

@@ -51,12 +51,23 @@ impl Raw {
         self.stream.write_all(&frame).expect("an open connection");
     }
 
+    /// Sends a header and message that no encoder would write. Its correlation id must be that of the latest request.
+    pub fn send_bytes(&mut self, frame: &[u8]) {
+        self.stream.write_all(&framed(frame)).expect("an open connection");
+    }
+
     /// The answer to the latest request.
     #[track_caller]
     pub fn receive<R: Request>(&mut self, version: i16) -> R::Response {
+        self.receive_earlier::<R>(version, 0)
+    }
+
+    /// The answer to the request after which `later` more were sent.
+    #[track_caller]
+    pub fn receive_earlier<R: Request>(&mut self, version: i16, later: i32) -> R::Response {
         let what = format!("an answer to API {}, version {version}", R::KEY);
         let (id, body) = split_response::<R>(read_frame(&mut self.stream).expect(&what), version).expect(&what);
-        assert_eq!(id, self.sent, "the correlation id of {what}");
+        assert_eq!(id, self.sent - later, "the correlation id of {what}");
         decode_response::<R>(body, version).expect(&what)
     }
 

@@ -50,6 +50,7 @@ pub struct Secured {
 pub struct Principal {
     /// Without `User:`.
     pub name: String,
+    pub password: String,
     /// The path of its Java properties, `bootstrap.servers` included.
     pub file: String,
 }
@@ -129,7 +130,7 @@ impl Secured {
             self.dir().display(),
             broker::PLAIN_MODULE,
         );
-        Principal { file: self.write("client.properties", properties), name }
+        Principal { file: self.write("client.properties", properties), name, password }
     }
 }
 

@@ -7,6 +7,7 @@ mod browser;
 mod conformance;
 mod demo;
 mod dump_log;
+mod gateway;
 mod inspect;
 mod library;
 mod program;

@@ -3,7 +3,7 @@
 mod access;
 mod logins;
 mod mistakes;
-mod rig;
+pub mod rig;
 mod saved;
 mod sessions;
 

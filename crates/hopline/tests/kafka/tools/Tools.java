@@ -36,7 +36,8 @@ public class Tools {
             try {
                 if (line[0].equals("get-offsets")) GetOffsetShell.main(flags);
                 else if (line[0].equals("produce")) produce(flags[0], flags[1], flags[2]);
-                else TransactionsCommand.main(flags);
+                else if (line[0].equals("transactions")) TransactionsCommand.main(flags);
+                else byClassName(line[0], flags);
             } catch (Throwable thrown) {
                 if (code == null) {
                     code = 1;
@@ -47,6 +48,17 @@ public class Tools {
         }
         json.writeValue(realOut, answers);
         Runtime.getRuntime().halt(0);
+    }
+
+    /** Runs a tool with three lines as its input. */
+    static void byClassName(String name, String[] flags) throws Throwable {
+        System.setIn(new ByteArrayInputStream("one\ntwo\nthree\n".getBytes()));
+        try {
+            Class.forName("org.apache.kafka.tools." + name).getMethod("main", String[].class).invoke(null, (Object) flags);
+        } catch (java.lang.reflect.InvocationTargetException wrapped) {
+            throw wrapped.getCause();
+        }
+        Exit.exit(0);
     }
 
     /** Commits one transaction and leaves the next open, on every partition. Only Java speaks the newer protocol. */

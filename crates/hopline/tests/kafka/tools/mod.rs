@@ -14,12 +14,12 @@ const PROGRAM: &str = env!("CARGO_BIN_EXE_hopline");
 type Line = Vec<String>;
 
 /// Splits each line as a shell would, after putting in what each placeholder stands for.
-fn lines(table: &str, placeholders: &[(&str, &str)]) -> Vec<Line> {
+pub fn lines(table: &str, placeholders: &[(&str, &str)]) -> Vec<Line> {
     let table = placeholders.iter().fold(table.to_owned(), |table, (name, text)| table.replace(name, text));
     table.trim().lines().map(|line| shlex::split(line).expect("balanced quotes")).collect()
 }
 
-fn kafkas(lines: &[Line]) -> Vec<Answer> {
+pub fn kafkas(lines: &[Line]) -> Vec<Answer> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(&serde_json::to_vec(lines).unwrap()).unwrap();
     let mut java = testbed::java().unwrap();
