@@ -10,6 +10,7 @@ use hopline_wire::frame_size;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::io::{BufReader, BufWriter};
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::connection::{Call, IN_FLIGHT_MAX, Peer};
@@ -59,20 +60,25 @@ pub(super) async fn run(
     let (sent, mut awaited) = mpsc::channel(IN_FLIGHT_MAX);
     let writer = Writer { stream: BufWriter::with_capacity(BUFFER_BYTES, writer), sent, peer: peer.clone() };
     let mut reader = BufReader::with_capacity(BUFFER_BYTES, reader);
-    let mut reading = pin!(read_answers(&mut reader, &mut awaited, &peer.address));
+    let mut reading = pin!(async {
+        let failed = read_answers(&mut reader, &mut awaited, &peer.address).await;
+        // Nothing is to be written whose answer would not be read.
+        awaited.close();
+        failed
+    });
     let (is_reading, mut failed) = {
         let mut writing = pin!(writer.run(&mut orders));
         tokio::select! {
             biased;
             () = &mut writing => (true, None),
-            failed = &mut reading => match failed {
-                // One last turn, in which a login that waited for the failed answer can say what it means.
-                Some((next, fault)) if next.correlation_id == LOGIN_ID => {
+            mut failed = &mut reading => {
+                if let Some((next, fault)) = failed.take_if(|(next, _)| next.correlation_id == LOGIN_ID) {
                     next.reply.send(Err(Failure { fault, maybe_sent: true })).ok();
-                    (false, writing.now_or_never().and(None))
                 }
-                failed => (false, failed),
-            },
+                // One last turn, in which a login can say what its answer means. A refusal is followed by a hang-up.
+                unconstrained(writing).now_or_never();
+                (false, failed)
+            }
         }
     };
     // Closed first, so that whoever hears of a failure does not try this connection again.
