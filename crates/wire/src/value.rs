@@ -205,7 +205,12 @@ impl Form {
             self.put_field(field, value.get(field.name), out)?;
         }
         if self.flexible {
-            let given = fields.iter().filter(|field| *value.get(field.name) != Value::Null);
+            let is_named = |name| matches!(value, Value::Struct(own) if own.iter().any(|(own, _)| *own == name));
+            // A null that came is written again, since the field's default may be something else.
+            let given = fields.iter().filter(|field| {
+                *value.get(field.name) != Value::Null
+                    || (field.nullable.contains(&self.version) && is_named(field.name))
+            });
             let unknown = value.get(UNKNOWN_TAGS).items().iter();
             let mut tagged: Vec<(u32, Bytes)> =
                 unknown.filter_map(|field| field.get("Tag").int().zip(field.get("Body").bytes())).collect();
