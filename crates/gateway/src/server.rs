@@ -75,6 +75,7 @@ pub async fn run(
         metrics: Metrics::new(&mut registry),
         spoken: versions::spoken(allowed),
         offer: Offer::default(),
+        fetched: Default::default(),
         tenants: Default::default(),
         reported: Default::default(),
     });

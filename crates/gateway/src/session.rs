@@ -24,6 +24,7 @@ const PRODUCE: i16 = ApiKey::Produce as i16;
 const FETCH: i16 = ApiKey::Fetch as i16;
 const METADATA: i16 = ApiKey::Metadata as i16;
 const FIND_COORDINATOR: i16 = ApiKey::FindCoordinator as i16;
+const MEMBERS_CALLS: [ApiKey; 3] = [ApiKey::JoinGroup, ApiKey::Heartbeat, ApiKey::ConsumerGroupHeartbeat];
 const API_VERSIONS: i16 = ApiKey::ApiVersions as i16;
 
 pub struct Session {
@@ -64,6 +65,7 @@ impl Session {
             API_VERSIONS => versions::answer(&self.shared, &request).await,
             key => {
                 let client = self.client()?;
+                self.fetcher.is_member |= MEMBERS_CALLS.iter().any(|call| *call as i16 == key);
                 match key {
                     PRODUCE => return self.producer.begin(&client, request, turn).await,
                     FETCH => self.fetcher.answer(&client, &request, turn).await,

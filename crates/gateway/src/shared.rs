@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use hopline_cluster::{Address, Fault, Settings};
 use tracing::warn;
 
+use crate::api::fetch::Budget;
 use crate::api::versions::Spoken;
 use crate::auth::Guard;
 use crate::metrics::Metrics;
@@ -27,6 +28,7 @@ pub struct Shared {
     pub metrics: Metrics,
     pub spoken: Spoken,
     pub offer: Offer,
+    pub fetched: Budget,
     pub tracer: Option<Arc<Tracer>>,
     pub tenants: Mutex<HashMap<Option<String>, Arc<Routes>>>,
     pub reported: Mutex<Option<Instant>>,

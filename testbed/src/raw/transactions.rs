@@ -76,7 +76,8 @@ impl Raw {
     pub fn init(&mut self, name: &str) -> Writer {
         let answer = wait_for("a producer id", || {
             let answer = self.try_init(Some(name), 600_000);
-            (answer.error_code != ResponseError::ConcurrentTransactions.code()).then_some(answer)
+            let passing = [ResponseError::ConcurrentTransactions, ResponseError::CoordinatorLoadInProgress];
+            passing.iter().all(|error| error.code() != answer.error_code).then_some(answer)
         });
         assert_eq!(error_name(answer.error_code), "None");
         Writer { name: name.to_owned(), id: answer.producer_id.0, epoch: answer.producer_epoch }

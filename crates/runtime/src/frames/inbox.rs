@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
+use memmap2::MmapMut;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -17,8 +18,8 @@ use super::{Budget, Fault};
 const HEAD_BYTES: usize = 16 << 10;
 /// The most that is charged ahead of the bytes.
 const STEP_BYTES_MAX: usize = 1 << 20;
-/// Room for a whole request is set aside only once this much of it has come.
-const FIRST_CAPACITY_MAX: usize = 2 << 20;
+/// The largest request that is kept on the heap.
+const HEAP_BYTES_MAX: usize = 2 << 20;
 /// So that a client cannot hold on to the budget by sending a byte now and then.
 const BYTES_PER_SECOND_MIN: f64 = 32_768.0;
 
@@ -31,7 +32,8 @@ pub struct Inbox<R> {
 
 /// A request that is read straight into the buffer that its records are later borrowed from.
 struct Large {
-    bytes: Vec<u8>,
+    buffer: Buffer,
+    filled: usize,
     size: usize,
     /// How far it may be read, and by when.
     allowed: usize,
@@ -40,9 +42,18 @@ struct Large {
     is_overdrawn: bool,
 }
 
+enum Buffer {
+    Heap(Vec<u8>),
+    /// It takes memory only as it fills, and gives all of it back at once, which an allocator does not.
+    Mapped(MmapMut),
+}
+
 impl AsRef<[u8]> for Large {
     fn as_ref(&self) -> &[u8] {
-        &self.bytes
+        match &self.buffer {
+            Buffer::Heap(bytes) => bytes,
+            Buffer::Mapped(bytes) => bytes,
+        }
     }
 }
 
@@ -69,10 +80,7 @@ impl<R: AsyncRead + Unpin> Inbox<R> {
                 // A copy, since a part of it that is kept would hold on to the whole buffer.
                 return Ok(Bytes::copy_from_slice(&self.head.split_to(size)));
             }
-            let mut bytes = Vec::with_capacity(size.min(FIRST_CAPACITY_MAX));
-            bytes.extend_from_slice(&self.head.split());
-            let (allowed, deadline) = (bytes.len(), Instant::now());
-            self.large = Some(Large { bytes, size, allowed, deadline, shares: Vec::new(), is_overdrawn: false });
+            self.large = Some(Large::new(&self.head.split(), size)?);
         }
         if let Some(large) = &mut self.large {
             large.read(&mut self.stream, &self.budget).await?;
@@ -102,14 +110,32 @@ impl<R: AsyncRead + Unpin> Inbox<R> {
 }
 
 impl Large {
+    fn new(start: &[u8], size: usize) -> io::Result<Large> {
+        let mut buffer = match size {
+            ..=HEAP_BYTES_MAX => Buffer::Heap(Vec::with_capacity(size)),
+            _ => Buffer::Mapped(MmapMut::map_anon(size)?),
+        };
+        match &mut buffer {
+            Buffer::Heap(bytes) => bytes.extend_from_slice(start),
+            Buffer::Mapped(bytes) => bytes[..start.len()].copy_from_slice(start),
+        }
+        let (filled, deadline) = (start.len(), Instant::now());
+        Ok(Large { buffer, filled, size, allowed: filled, deadline, shares: Vec::new(), is_overdrawn: false })
+    }
+
     async fn read(&mut self, stream: &mut (impl AsyncRead + Unpin), budget: &Budget) -> io::Result<()> {
-        while self.bytes.len() < self.size {
-            if self.bytes.len() == self.allowed {
+        while self.filled < self.size {
+            if self.filled == self.allowed {
                 self.allow_more(budget).await;
             }
             let deadline = self.deadline.min(Instant::now() + budget.limits.stall_max);
-            let room = self.allowed - self.bytes.len();
-            some(timeout_at(deadline, stream.read_buf(&mut (&mut self.bytes).limit(room))).await??)?;
+            let room = self.filled..self.allowed;
+            let count = match &mut self.buffer {
+                Buffer::Heap(bytes) => timeout_at(deadline, stream.read_buf(&mut bytes.limit(room.len()))).await??,
+                Buffer::Mapped(bytes) => timeout_at(deadline, stream.read(&mut bytes[room])).await??,
+            };
+            self.filled += count;
+            some(count)?;
         }
         Ok(())
     }
@@ -125,9 +151,6 @@ impl Large {
             self.shares.extend(share);
         }
         self.allowed += step;
-        if self.allowed > self.bytes.capacity() {
-            self.bytes.reserve_exact(self.size - self.bytes.len());
-        }
         let time = budget.limits.stall_max + Duration::from_secs_f64(step as f64 / BYTES_PER_SECOND_MIN);
         self.deadline = Instant::now() + time;
     }

@@ -4,6 +4,7 @@
 //! is not passed on. A Fetch for a lone broker takes the same way as any other, since it too must be answered at once
 //! when another request arrives behind it.
 
+mod budget;
 mod merge;
 mod message;
 mod round;
@@ -14,7 +15,7 @@ mod tests;
 
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use hopline_cluster::raw;
 use hopline_runtime::frames::{Frame, Turn};
@@ -24,16 +25,21 @@ use kafka_protocol::messages::{ApiKey, FetchRequest, FetchResponse, RequestHeade
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
+pub use self::budget::Budget;
+use self::budget::Share;
 use self::merge::{Merge, Next};
 use self::message::{Listing, Tags};
 use self::slot::HOLD_MAX;
 use self::terms::{Flight, Reply, Track};
-use crate::client::Client;
-use crate::client::Lane;
+use crate::client::{Client, Lane};
 use crate::error::Refusal;
 use crate::frame::{Request, read, upstream};
 use crate::routes::{Routes, TopicKey};
 use crate::trace::Marking;
+
+/// The longest wait on a connection that also carries a group's calls. sarama sends no heartbeat or commit there until
+/// its Fetch is answered, and in the single view the coordinator is always the node that it fetches from.
+const MEMBER_WAIT_MAX: Duration = Duration::from_millis(250);
 
 /// One client connection's Fetches. Dropping it lets go of those that are parked.
 #[derive(Default)]
@@ -42,6 +48,8 @@ pub struct Fetcher {
     /// A task for each flight, so that it lands on time whatever the connection is busy with.
     tasks: JoinSet<()>,
     marking: Marking,
+    /// The connection has carried a call of a group's member.
+    pub is_member: bool,
 }
 
 /// Where flights land.
@@ -87,15 +95,21 @@ impl Fetcher {
         if self.tasks.is_empty() {
             self.tasks.spawn(sweep(self.ground.clone()));
         }
-        let want = listing.want(client.leaders(&listing.wanted()).await);
+        let mut want = listing.want(client.leaders(&listing.wanted()).await);
+        if self.is_member {
+            want.max_wait = want.max_wait.min(MEMBER_WAIT_MAX);
+        }
         let round = self.ground.lock().0.begin(want, Instant::now());
         let (mut hurried, mut is_hurried) = (pin!(turn.hurried()), false);
         loop {
             while self.tasks.try_join_next().is_some() {}
             let (flights, next) = self.ground.lock().0.poll(&round, is_hurried, Instant::now());
-            for flight in flights {
-                let frame = upstream(header, &listing.request_for(&flight))?;
-                self.tasks.spawn(fly(self.ground.clone(), client.clone(), flight, frame, header.request_api_version));
+            for mut flight in flights {
+                // One that parks at the end of its partitions sets nothing aside, or idle clients would take it all.
+                let share = client.shared.fetched.take(if flight.expects_records { flight.max_bytes } else { 0 });
+                flight.max_bytes = flight.max_bytes.min(share.bytes().max(flight.min_bytes));
+                let (frame, version) = (upstream(header, &listing.request_for(&flight))?, header.request_api_version);
+                self.tasks.spawn(fly(self.ground.clone(), client.clone(), flight, share, frame, version));
             }
             let until = match next {
                 Next::Answer(reply) => return Ok(reply),
@@ -110,14 +124,14 @@ impl Fetcher {
     }
 }
 
-async fn fly(ground: Arc<Ground>, client: Arc<Client>, flight: Flight, frame: raw::Frame, version: i16) {
+async fn fly(ground: Arc<Ground>, client: Arc<Client>, flight: Flight, share: Share, frame: raw::Frame, version: i16) {
     let lane = match flight.track {
         Track::Main => Lane::Fetch,
         Track::Side => Lane::FetchSide,
     };
     let answer = client.send(ApiKey::Fetch as i16, flight.broker, lane, frame, flight.max_wait).await;
     let response = answer.ok().and_then(|answer| {
-        read::<FetchRequest>(answer, version)
+        read::<FetchRequest>(share.charge(answer), version)
             .inspect_err(|error| tracing::warn!("cannot read the answer of broker {}: {error}", flight.broker))
             .ok()
     });

@@ -131,12 +131,21 @@ impl Round {
             None => max_wait,
         };
         broker.tracks[track as usize] = Some(Sent { at: now, max_wait, min_bytes });
+        let expects_records = boarding.iter().any(|place| slots[*place].end() != Some(slots[*place].ask.offset));
         let partitions = boarding.into_iter().map(|place| {
             slots[place].aboard[track as usize] = true;
             (slots[place].partition.clone(), slots[place].ask)
         });
         let max_bytes = (self.max_bytes / self.by_broker.len()).max(self.min_bytes);
-        Some(Flight { broker: id, track, max_wait, min_bytes, max_bytes, partitions: partitions.collect() })
+        Some(Flight {
+            broker: id,
+            track,
+            max_wait,
+            min_bytes,
+            max_bytes,
+            expects_records,
+            partitions: partitions.collect(),
+        })
     }
 
     /// The wait and the least size of a watch or a top-up. A lone broker gets the client's own.

@@ -57,6 +57,8 @@ pub struct Flight {
     pub max_wait: Duration,
     pub min_bytes: usize,
     pub max_bytes: usize,
+    /// A partition is not known to be at its end.
+    pub expects_records: bool,
     /// Whoever has waited longest for records comes first.
     pub partitions: Vec<(Partition, Ask)>,
 }

@@ -29,7 +29,8 @@ fn a_client_that_is_too_new_is_told_the_versions_in_the_oldest_layout() {
 
 #[test]
 fn a_broker_of_an_older_release_lowers_the_versions_to_those_that_all_speak() {
-    let options = ClusterOptions { features: &["metadata.version=3.4-IV0"], ..Default::default() };
+    // Level 8 is 3.4-IV0.
+    let options = ClusterOptions { features: &["metadata.version=8"], ..Default::default() };
     let cluster = Cluster::start_with(1, &options).unwrap();
     let (kafka, gateway) = (cluster.kafka(), start(cluster.kafka(), View::Single, &[]));
     let (new, before) = (advertised(kafka), advertised(gateway.kafka()));
