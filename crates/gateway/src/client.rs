@@ -38,12 +38,15 @@ pub struct Client {
     pub dialled: Option<i32>,
     routes: Arc<Routes>,
     /// By broker id. The bootstrap addresses count down from -1.
-    upstreams: Mutex<HashMap<(i32, Lane), Arc<tokio::sync::Mutex<Upstream>>>>,
+    upstreams: Mutex<HashMap<(i32, Lane), Line>>,
     /// The first broker with an id from this up is asked what any can answer.
     favourite: AtomicI32,
     refusal: OnceLock<Fault>,
     refused: Notify,
 }
+
+/// Locked while it is dialled.
+type Line = Arc<tokio::sync::Mutex<Upstream>>;
 
 #[derive(Default)]
 enum Upstream {

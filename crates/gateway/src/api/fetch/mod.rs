@@ -136,7 +136,7 @@ async fn fly(ground: Arc<Ground>, client: Arc<Client>, flight: Flight, share: Sh
             .ok()
     });
     if let Some(response) = &response {
-        learn(&client.routes(), response);
+        learn(client.routes(), response);
     }
     {
         let (merge, tags) = &mut *ground.lock();

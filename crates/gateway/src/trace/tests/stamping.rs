@@ -13,11 +13,12 @@ use crate::trace::stamp::{Room, Sending, Tally};
 use crate::trace::unpack::Unpacker;
 
 type Nullable = Option<Vec<u8>>;
+type Header = (Vec<u8>, Nullable);
 
 #[derive(Debug, PartialEq)]
 struct Seen {
     /// All that stamping must leave alone.
-    own: (i64, i64, Nullable, Nullable, Vec<(Vec<u8>, Nullable)>),
+    own: (i64, i64, Nullable, Nullable, Vec<Header>),
     /// The services of its hops, or what else its headers make it.
     hops: String,
     trace: Option<TraceId>,
