@@ -17,7 +17,7 @@ use super::{Budget, Fault, Frame, Reply};
 
 /// With this many requests unanswered, or this many bytes of them, a connection is not read any further.
 const AWAITED_MAX: usize = 32;
-const AWAITED_BYTES_MAX: usize = 6 << 20;
+const AWAITED_BYTES_MAX: usize = 3 << 20;
 
 pub struct Outbox<W, E> {
     stream: W,

@@ -12,6 +12,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::PartitionProduceData;
 use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
 use kafka_protocol::messages::{ApiKey, ProduceRequest, ProduceResponse, RequestHeader};
+use kafka_protocol::protocol::StrBytes;
 
 use super::order::{Partition, Sequence, Ticket};
 use super::{Batch, Ordering};
@@ -72,8 +73,8 @@ struct Landed {
 impl Flight {
     /// Queues every part at once. The result gives the answer, if one is awaited.
     pub fn send(
-        self,
-        parts: Vec<Part>,
+        mut self,
+        mut parts: Vec<Part>,
         request: Request,
     ) -> Result<impl Future<Output = Result<Option<Frame>, Refusal>> + use<>, Refusal> {
         let mut answers = Vec::new();
@@ -82,6 +83,7 @@ impl Flight {
             let is_whole = part.batches.len() == self.items.len() && stamped.clone().all(|it| it.1.is_none());
             answers.push(self.queue(part, if is_whole { request.whole() } else { self.encode(stamped)? }));
         }
+        self.release(&mut parts);
         Ok(async move {
             let landed = join_all(parts.iter().zip(answers).map(|(part, answer)| self.land(part, answer))).await;
             let response = self.merge(landed.into_iter().collect::<Result<_, _>>()?);
@@ -96,6 +98,22 @@ impl Flight {
                 None => Ok(None),
             }
         })
+    }
+
+    /// Lets go of the request's frame, so that it is freed once written. Only stamped batches may be sent again.
+    fn release(&mut self, parts: &mut [Part]) {
+        for (place, _, batch) in parts.iter_mut().flat_map(|part| &mut part.batches) {
+            if batch.stamped.is_none() {
+                (batch.records, self.items[*place].data.records) = (Bytes::new(), None);
+            }
+        }
+        // Decoded strings are slices of the frame too.
+        let copy = |text: &str| StrBytes::from(text.to_owned());
+        self.header.client_id = self.header.client_id.as_deref().map(copy);
+        self.body.transactional_id = self.body.transactional_id.as_ref().map(|id| copy(id).into());
+        for topic in &mut self.body.topic_data {
+            topic.name = copy(&topic.name).into();
+        }
     }
 
     /// A request for the items at these places, each with its own records unless others are given.
