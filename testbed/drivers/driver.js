@@ -37,6 +37,16 @@ async function send(client, topic, records) {
   return records.map((record) => next[record.partition]++);
 }
 
+// When one broker's share of a send fails, kafkajs also sends the shares that are still in flight again, with new
+// sequence numbers. A transaction's first send often fails so, while the one before it is still closing.
+async function sendByPartition(client, topic, records) {
+  const offsets = new Map();
+  for (const partition of new Set(records.map((record) => record.partition))) {
+    offsets.set(partition, await send(client, topic, records.filter((record) => record.partition === partition)));
+  }
+  return records.map((record) => offsets.get(record.partition).shift());
+}
+
 async function subscribe(client, topic) {
   const { settings } = client;
   const consumer = cluster(settings).consumer({
@@ -73,7 +83,7 @@ async function run({ do: verb, id, settings, topic, records, consumer, offset })
     case "abort":
       return client.transaction[verb]();
     case "send":
-      return send(client, topic, records);
+      return (client.transaction ? sendByPartition : send)(client, topic, records);
     case "send_offset": {
       const consumerGroupId = clients.get(consumer).settings["group.id"];
       return client.transaction.sendOffsets({ consumerGroupId, topics: [{ topic, partitions: [position] }] });

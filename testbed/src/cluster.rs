@@ -1,6 +1,5 @@
 //! Starts Apache Kafka brokers as plain processes on loopback.
 
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -11,6 +10,7 @@ use tempfile::TempDir;
 
 use crate::java::java;
 use crate::kafka::Kafka;
+use crate::ports::free_addresses;
 use crate::process::{Process, output};
 
 const CLUSTER_ID: &str = "aG9wbGluZS10ZXN0YmVkIQ";
@@ -224,12 +224,6 @@ fn start_node(kafka: &Kafka, node: usize, address: &str, controller: &str, optio
     }
     let process = Process::spawn(broker.arg("kafka.Kafka").arg(&file), &kafka.broker_log(node))?;
     Ok(Broker { command: broker, process: Some(process) })
-}
-
-/// All are held at once, so that they differ.
-pub(crate) fn free_addresses(count: usize) -> Result<Vec<String>> {
-    let listeners = (0..count).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
-    listeners.iter().map(|listener| Ok(listener.local_addr()?.to_string())).collect()
 }
 
 /// Removes `dir` once its input closes, for when this process dies without unwinding.

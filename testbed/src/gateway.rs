@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::cluster::free_addresses;
+use crate::ports::free_addresses;
 use crate::{Answer, Hopline, Http, Kafka, Process, wait_for};
 
 /// How a gateway shows the cluster.

@@ -22,6 +22,7 @@ mod load;
 pub mod orders;
 #[cfg(feature = "clients")]
 mod placement;
+mod ports;
 mod process;
 mod program;
 mod python;

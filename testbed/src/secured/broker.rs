@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::tokens::{AUDIENCE, ISSUER, KEY_SET};
 use super::{ADMIN, AWKWARD, EVENT_HUBS, PRINCIPALS_MAX, numbered_user};
-use crate::cluster::{ExtraListener, free_addresses};
+use crate::cluster::ExtraListener;
+use crate::ports::free_addresses;
 use crate::{Cluster, ClusterOptions};
 
 pub(super) const PLAIN_MODULE: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";
