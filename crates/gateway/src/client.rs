@@ -41,6 +41,8 @@ pub struct Client {
     upstreams: Mutex<HashMap<(i32, Lane), Line>>,
     /// The first broker with an id from this up is asked what any can answer.
     favourite: AtomicI32,
+    /// The broker that the client takes this connection for when it commits offsets in a transaction, or -1.
+    commits_to: AtomicI32,
     refusal: OnceLock<Fault>,
     refused: Notify,
 }
@@ -69,7 +71,13 @@ impl Client {
         let brokers = routes.brokers();
         let favourite = brokers.get(usize::from(peer.port() / 2) % brokers.len().max(1)).copied().unwrap_or(0).into();
         let (upstreams, refusal, refused) = Default::default();
-        Client { shared, identity, dialled, routes, upstreams, favourite, refusal, refused }
+        let commits_to = dialled.unwrap_or(-1).into();
+        Client { shared, identity, dialled, routes, upstreams, favourite, commits_to, refusal, refused }
+    }
+
+    /// Notes where a transaction's offsets go now, and tells whether the client expected another broker.
+    pub fn commits_elsewhere(&self, broker: i32) -> bool {
+        ![-1, broker].contains(&self.commits_to.swap(broker, Ordering::Relaxed))
     }
 
     pub fn routes(&self) -> &Routes {

@@ -10,12 +10,13 @@ use bytes::Bytes;
 use futures_util::future::try_join_all;
 use hopline_cluster::raw;
 use hopline_wire::Value;
+use kafka_protocol::ResponseError::NotCoordinator;
 
 use super::message::{Message, error_code};
 use super::owner::{self, Owner, Place};
 use super::send;
 use super::shape::{Id, List, Shape, Side, WHOLE};
-use super::table::{By, Row};
+use super::table::{By, Row, TXN_OFFSET_COMMIT};
 use crate::client::Client;
 use crate::error::Refusal;
 use crate::frame::Frame;
@@ -54,7 +55,7 @@ impl Call<'_> {
         }
         let is_mirror = self.client.shared.view.is_mirror();
         let owners = Vec::from_iter(items.iter().map(|item| self.by.owner(self.split_by(), item, is_mirror)));
-        let places = send::locate(self.client, self.by, &owners).await;
+        let places = self.locate(&owners).await;
         let first = Vec::from_iter(items.iter().map(|item| item.id).zip(places));
         let mut parts = self.ask(&request, &mut shape, &first, true).await?;
 
@@ -70,7 +71,7 @@ impl Call<'_> {
             .for_each(|(_, owner)| send::forget(self.client, owner));
         let (before, owners): (Vec<(Id, Place)>, Vec<Owner>) =
             sent.filter(|((id, _), _)| repeatable.contains(id)).map(|(item, owner)| (*item, *owner)).unzip();
-        let now = before.into_iter().zip(send::locate(self.client, self.by, &owners).await);
+        let now = before.into_iter().zip(self.locate(&owners).await);
         let moved = now.filter(|((_, before), now)| now != before && matches!(now, Place::Broker(_)));
         let moved = Vec::from_iter(moved.map(|((id, _), now)| (id, now)));
         if !moved.is_empty() {
@@ -85,6 +86,19 @@ impl Call<'_> {
         match &parts[..] {
             [Part { frame: Some(frame), .. }] => Ok(self.message.relay(frame.clone())),
             _ => self.message.answer(&shape.merge(parts.into_iter().map(|part| part.body).collect())),
+        }
+    }
+
+    /// In the mirror view a producer must hear that its group's coordinator has moved. librdkafka would keep the old
+    /// id, and wait for it for ever once that broker is retired.
+    async fn locate(&self, owners: &[Owner<'_>]) -> Vec<Place> {
+        let places = send::locate(self.client, self.by, owners).await;
+        let tells = self.row.key == TXN_OFFSET_COMMIT && self.client.shared.view.is_mirror();
+        match places[..] {
+            [Place::Broker(broker)] if tells && self.client.commits_elsewhere(broker) => {
+                vec![Place::Nowhere(NotCoordinator.code().into())]
+            }
+            _ => places,
         }
     }
 

@@ -65,6 +65,7 @@ pub enum Condition {
 const JOIN_GROUP: i16 = 11;
 const SYNC_GROUP: i16 = 14;
 pub const DELETE_TOPICS: i16 = 20;
+pub const TXN_OFFSET_COMMIT: i16 = 28;
 pub const UPDATE_FEATURES: i16 = 57;
 
 const GROUP: Route = Route::Owned(By::Field(Group, "GroupId"));

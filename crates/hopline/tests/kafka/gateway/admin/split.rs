@@ -79,6 +79,35 @@ fn transactions_on_three_coordinators_commit_offsets_elsewhere_and_are_described
 }
 
 #[test]
+fn only_the_mirror_view_tells_a_producer_that_its_groups_coordinator_has_moved() {
+    let spare = Spare::take();
+    let kafka = spare.kafka();
+    let (topic, group) = (kafka.spread_topic("moved", 1), kafka.coordinated_by(2, Coordinator::Group, "moved"));
+    let gateways = View::BOTH.map(|view| start(&kafka, view, &[]));
+    // Two on each gateway: the first meets a stale route, and the second one that the first has mended.
+    let mut producers = [0, 0, 1, 1].map(|at| {
+        let mut raw = Raw::connect(gateways[at].kafka());
+        let writer = raw.begin(&kafka.coordinated_by(1, Coordinator::Transaction, "moved"), &topic);
+        assert_eq!(error_name(raw.add_group(&writer, &group)), "None");
+        wait_for("a commit", || (raw.commit_in(&writer, &group, &topic, 1) == 0).then_some(()));
+        (View::BOTH[at], raw, writer)
+    });
+    kafka.move_coordinator(Coordinator::Group, 2, 3);
+    for node in 1..=3 {
+        wait_for("the news", || (kafka.node(node).coordinator(Coordinator::Group, &group) == 3).then_some(()));
+    }
+    wait_for("the new coordinator", || Raw::connect(&kafka.node(3)).committed(&group, &topic, false).ok());
+
+    for (view, raw, writer) in &mut producers {
+        let request = writer.commit_offset(&group, &topic, 2);
+        let answers = [(); 2].map(|()| error_name(raw.call(&request, 3).topics[0].partitions[0].error_code));
+        let first = if matches!(view, View::Mirror) { "NotCoordinator" } else { "None" };
+        assert_eq!(answers, [first, "None"], "{view:?}");
+        raw.end(writer, Marker::Abort);
+    }
+}
+
+#[test]
 fn a_dead_broker_fails_only_its_own_groups_and_no_list_is_given_without_them() {
     let mut spare = Spare::take();
     let kafka = spare.kafka();
