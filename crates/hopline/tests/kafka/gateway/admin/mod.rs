@@ -51,10 +51,11 @@ impl Call {
             // A flexible header ends with its tags.
             frame.push(0);
         }
-        request.encode(self.version, &self.body, &mut frame).expect(&self.name());
-        let (header, body) = response.split_frame(self.version, exchange(kafka, &frame)?.into()).expect(&self.name());
+        let name = self.name();
+        request.encode(self.version, &self.body, &mut frame).expect(&name);
+        let (header, body) = response.split_frame(self.version, exchange(kafka, &frame)?.into()).expect(&name);
         assert_eq!(header[..4], [0, 0, 0, 7], "the correlation id of {}", self.name());
-        Some(response.decode(self.version, &body).expect(&self.name()))
+        Some(response.decode(self.version, &body).expect(&name))
     }
 }
 

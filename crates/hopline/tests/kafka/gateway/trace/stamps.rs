@@ -12,7 +12,8 @@ fn every_codec_is_stamped_and_nothing_else_changes() {
     let own: [(&str, Option<&[u8]>); 4] =
         [("a", Some(b"1")), ("b", None), ("a", Some(b"")), ("x-isotopes", Some(b"2"))];
     let value = [b'v'; 2000];
-    let sent: [(i64, Option<&[u8]>, Option<&[u8]>, &[_]); 3] = [
+    type Nullable<'a> = Option<&'a [u8]>;
+    let sent: [(i64, Nullable, Nullable, &[_]); 3] = [
         (now, Some(b"key"), Some(&value), &own),
         (now - 9000, Some(b"tombstone"), None, &[]),
         (now, None, Some(b""), &[]),
