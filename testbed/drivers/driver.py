@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 
@@ -12,6 +13,9 @@ NAMES = {
     errors.TopicAlreadyExistsError: "exists",
 }
 clients = {}
+# The poll that each member has under way, or whose result nobody has asked for yet.
+polls = {}
+pool = ThreadPoolExecutor(32)
 
 
 def options(settings):
@@ -37,8 +41,26 @@ def poll(consumer):
     ]
 
 
+def subscribe(consumer, topic):
+    # With short polls it may join before it knows the topic, on any broker, and then holds nothing for good.
+    consumer.partitions_for_topic(topic)
+    # It also drops a join that ends between two polls. So a poll waits for its join, on a thread of its own.
+    join = consumer._coordinator.ensure_active_group
+    consumer._coordinator.ensure_active_group = lambda timeout_ms=None: join()
+    consumer.subscribe([topic])
+
+
+def poll_member(id):
+    consumer = clients[id]
+    if id not in polls:
+        polls[id] = pool.submit(lambda: [poll(consumer), [held.partition for held in consumer.assignment()]])
+    return polls.pop(id).result() if wait([polls[id]], timeout=0.5).done else [[], []]
+
+
 def run(do, id=None, topic="", offset=0, **given):
     client = clients.get(id)
+    if id in polls and do != "poll":
+        wait([polls[id]])
     first = TopicPartition(topic, 0)
     offsets = {first: OffsetAndMetadata(offset, "", -1)}
     if do == "create_topic":
@@ -78,11 +100,9 @@ def run(do, id=None, topic="", offset=0, **given):
             records += poll(client)
         return [records, end]
     elif do == "subscribe":
-        # With short polls it may join before it knows the topic, on any broker, and then holds nothing for good.
-        client.partitions_for_topic(topic)
-        client.subscribe([topic])
+        subscribe(client, topic)
     elif do == "poll":
-        return [poll(client), [held.partition for held in client.assignment()]]
+        return poll_member(id)
     elif do == "commit_offset":
         client.commit(offsets)
     elif do == "committed":

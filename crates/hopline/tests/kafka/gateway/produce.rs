@@ -131,6 +131,10 @@ fn requests_with_acks_0_all_arrive_and_a_moved_leader_closes_the_connection() {
     arrives(1, 2, 10_000);
     arrives(0, 1, 10_000);
 
+    // A gateway whose route is surely the old one: after the load above, the first may be about to look again.
+    let unaware = start(&kafka, View::Single, &[]);
+    let connect = || Raw::connect(unaware.kafka());
+    let mut raw = connect();
     raw.metadata(&topic, false);
     kafka.move_leader(&topic, 0, 3);
     let mut old = Raw::connect(&kafka.node(1));
