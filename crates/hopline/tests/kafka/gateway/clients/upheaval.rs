@@ -28,10 +28,14 @@ pub fn upheave(libraries: &[Library], arguments: &[&str]) {
     let brokers = &spare.kafka();
     let mut fronts = View::BOTH.map(|view| Front::start(brokers, view, 2, arguments));
     let mut loads = Vec::new();
-    for front in &fronts {
+    for (view, front) in View::BOTH.iter().zip(&fronts) {
         for library in libraries {
             // Half of the coordinators of either kind are killed, and the others are retired.
-            loads.push(Load::new(*library, brokers, front, 2 + (loads.len() + loads.len() / libraries.len()) % 2));
+            let node = 2 + (loads.len() + loads.len() / libraries.len()) % 2;
+            // librdkafka may wait for ever for a group's coordinator that has left its list of brokers: see
+            // docs/gateway.md. Java's coordinators move in this view, and its own in the other.
+            let keeps_its_coordinator = matches!((library, view), (Library::Librdkafka, View::Mirror));
+            loads.push(Load::new(*library, brokers, front, [node, if keeps_its_coordinator { 1 } else { 5 - node }]));
         }
     }
     let stop = AtomicBool::new(false);
@@ -98,14 +102,14 @@ struct Load {
 }
 
 impl Load {
-    /// `node`, which is 2 or 3, coordinates its transactions, and the other one its group.
-    fn new(library: Library, brokers: &Kafka, front: &Front, node: usize) -> Load {
+    /// The nodes coordinate its transactions and its group.
+    fn new(library: Library, brokers: &Kafka, front: &Front, [transactions, group]: [usize; 2]) -> Load {
         Load {
             library,
             through: front.kafka.clone(),
             topic: brokers.spread_topic(&format!("{library:?}"), PARTITIONS as usize),
-            name: brokers.coordinated_by(node, Coordinator::Transaction, "load"),
-            group: brokers.coordinated_by(5 - node, Coordinator::Group, "load"),
+            name: brokers.coordinated_by(transactions, Coordinator::Transaction, "load"),
+            group: brokers.coordinated_by(group, Coordinator::Group, "load"),
             ended: AtomicI64::new(0),
         }
     }
