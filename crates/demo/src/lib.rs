@@ -8,6 +8,7 @@ mod faults;
 mod gateway;
 mod names;
 mod order;
+mod outbox;
 mod panel;
 mod rights;
 mod services;
@@ -26,6 +27,7 @@ use faults::Faults;
 use gateway::Gateway;
 pub use names::Names;
 pub use order::first_stuck_key;
+use outbox::{Database, Relaying};
 pub use rights::rights;
 use services::Services;
 use topics::Topics;
@@ -36,6 +38,8 @@ pub enum Error {
     Client(#[from] KafkaError),
     #[error("cannot start the gateway: {0:#}")]
     Gateway(anyhow::Error),
+    #[error(transparent)]
+    Outbox(#[from] hopline_outbox::Error),
     #[error("cannot start a thread: {0}")]
     Thread(#[from] std::io::Error),
     #[error("cannot create topic {topic}: {cause}; the demo needs the right to create and delete topics")]
@@ -50,6 +54,9 @@ pub enum Error {
 pub struct Demo {
     settings: Settings,
     gateway: Option<Gateway>,
+    database: Option<Database>,
+    has_schema: bool,
+    relaying: Option<Relaying>,
     topics: Topics,
     services: Services,
     faults: Arc<Faults>,
@@ -58,11 +65,19 @@ pub struct Demo {
 
 impl Demo {
     /// Changes nothing on the cluster yet. It needs a multi-thread runtime.
-    pub fn new(settings: &Settings, names: Names, transaction_timeout: Duration) -> Result<Demo, Error> {
+    pub fn new(
+        settings: &Settings,
+        names: Names,
+        transaction_timeout: Duration,
+        postgres: Option<&str>,
+    ) -> Result<Demo, Error> {
         let (clients, faults) = (Clients::new(settings)?, Arc::new(Faults::new(transaction_timeout)));
         Ok(Demo {
             settings: settings.clone(),
             gateway: None,
+            database: postgres.map(Database::new).transpose()?,
+            has_schema: false,
+            relaying: None,
             topics: Topics::new(clients.admin()?, names.clone()),
             services: Services::new(clients, names.clone(), faults.clone())?,
             faults,
@@ -70,8 +85,13 @@ impl Demo {
         })
     }
 
-    /// Let it finish, or a topic may appear after it was deleted.
-    pub async fn create_topics(&mut self) -> Result<(), Error> {
+    /// Let it finish, or a topic or schema may appear after it was deleted.
+    pub async fn create(&mut self) -> Result<(), Error> {
+        if let Some(database) = &self.database {
+            database.create_schema().await?;
+            self.has_schema = true;
+            self.topics.adopt(database.create_tables().await?);
+        }
         self.topics.create().await
     }
 
@@ -79,7 +99,9 @@ impl Demo {
     pub async fn start(&mut self) -> Result<(), Error> {
         self.topics.wait_for_leaders().await?;
         self.gateway = Gateway::start(&self.settings, &self.names).await.map_err(Error::Gateway)?;
-        self.services.start(self.gateway.as_ref().map(|gateway| Clients::new(&gateway.settings)).transpose()?).await
+        self.relaying = self.database.as_ref().map(|database| database.relay(&self.settings));
+        let gateway = self.gateway.as_ref().map(|gateway| Clients::new(&gateway.settings)).transpose()?;
+        self.services.start(gateway, self.database.clone()).await
     }
 
     /// The panel, and the routes behind its buttons.
@@ -87,12 +109,21 @@ impl Demo {
         panel::extras(self.faults.clone(), self.names.clone(), monitor)
     }
 
-    /// Stops the services, and deletes the groups and topics that the demo made.
+    /// Stops the services, and deletes the groups, topics and schema that the demo made.
     pub async fn close(self) -> Result<(), Error> {
         self.services.stop().await;
         if let Some(gateway) = self.gateway {
             gateway.stop().await;
         }
-        self.topics.delete().await
+        if let Some(relaying) = self.relaying {
+            relaying.stop().await;
+        }
+        let mut dropped = Ok(());
+        if let Some(database) = self.database.filter(|_| self.has_schema) {
+            let names = format!("the schema {}", database.schema);
+            dropped =
+                database.drop_schema().await.map_err(|error| Error::LeftBehind { names, cause: error.to_string() });
+        }
+        self.topics.delete().await.and(dropped)
     }
 }

@@ -22,11 +22,17 @@ pub struct Topics {
     names: Names,
     /// Those that were asked for and not refused: with no answer, they may exist.
     made: Vec<String>,
+    /// One that the outbox's relay makes.
+    adopted: Option<String>,
 }
 
 impl Topics {
     pub fn new(admin: Admin, names: Names) -> Topics {
-        Topics { admin, names, made: Vec::new() }
+        Topics { admin, names, made: Vec::new(), adopted: None }
+    }
+
+    pub fn adopt(&mut self, topic: String) {
+        self.adopted = Some(topic);
     }
 
     pub async fn create(&mut self) -> Result<(), Error> {
@@ -69,7 +75,10 @@ impl Topics {
         let groups = groups.iter().map(|service| self.names.of(service)).collect();
         let (groups, topics) = tokio::join!(
             delete(groups, async |names, options| self.admin.delete_groups(names, options).await),
-            delete(self.made.clone(), async |names, options| self.admin.delete_topics(names, options).await),
+            delete(self.made.iter().chain(&self.adopted).cloned().collect(), async |names, options| self
+                .admin
+                .delete_topics(names, options)
+                .await),
         );
         let failures = [("groups", groups), ("topics", topics)];
         let failures = failures.into_iter().filter_map(|(kind, result)| Some((kind, result.err()?)));

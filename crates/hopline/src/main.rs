@@ -48,6 +48,7 @@ enum Command {
     Inspect(commands::inspect::Args),
     Doctor(commands::doctor::Args),
     Gateway(commands::gateway::Args),
+    Outbox(commands::outbox::Args),
     Broker(commands::broker::Args),
     /// Print log and index files, as kafka-dump-log does
     DumpLog(drop_in::Raw),
@@ -80,6 +81,7 @@ fn main() -> ExitCode {
         Command::Inspect(args) => args.run(),
         Command::Doctor(args) => args.run(),
         Command::Gateway(args) => args.run(),
+        Command::Outbox(args) => args.run(),
         Command::Broker(args) => args.run(),
         Command::DumpLog(raw) => return commands::dump_log::run(raw.arguments),
         Command::GetOffsets(raw) => return commands::get_offsets::run(raw.arguments),

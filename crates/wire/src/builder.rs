@@ -118,6 +118,10 @@ impl BatchBuilder {
         self.skip(1)
     }
 
+    pub fn record_count(&self) -> i32 {
+        self.count
+    }
+
     /// The size of the records so far, before compression.
     pub fn payload_bytes(&self) -> usize {
         self.records.len()

@@ -26,7 +26,7 @@ impl HeaderList {
     }
 
     #[inline]
-    fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         varint::size(self.count) + self.bytes.len()
     }
 

@@ -90,6 +90,8 @@ pub enum Fault {
     TooMuchAborted,
     #[error("its leader no longer has these offsets; the log was truncated or recreated, so run again")]
     Truncated,
+    #[error("another producer's open transaction, from offset {0}, hides its end; `hopline inspect --topic` names it")]
+    Undecided(i64),
     #[error("{}", explain(*.0))]
     Kafka(ResponseError),
 }
@@ -110,8 +112,14 @@ impl Fault {
     }
 
     /// Whether asking again at once would only get the same answer.
-    pub(crate) fn is_refusal(&self) -> bool {
+    pub fn is_refusal(&self) -> bool {
         matches!(self, Self::Tls(_) | Self::TlsUnwanted(_) | Self::Login(_) | Self::LoginUnwanted(_))
+    }
+
+    /// Whether a topic is missing or closed to us.
+    pub fn concerns_topic(&self) -> bool {
+        use ResponseError::{InvalidTopicException, TopicAuthorizationFailed, UnknownTopicOrPartition};
+        matches!(self, Self::Kafka(InvalidTopicException | TopicAuthorizationFailed | UnknownTopicOrPartition))
     }
 
     /// How long after it first appeared this may still clear by itself.

@@ -9,6 +9,7 @@ mod fault;
 mod fetch;
 mod frame;
 mod groups;
+mod latest;
 mod leaders;
 mod link;
 mod members;
@@ -22,6 +23,7 @@ mod replay;
 mod sasl;
 mod scan;
 mod standing;
+mod transact;
 mod transactions;
 mod writes;
 
@@ -43,7 +45,8 @@ pub use frame::{Answer, Failure, Frame};
 pub use members::Membership;
 pub use offsets::Placement;
 pub use replay::Extent;
-pub use writes::SizeLimit;
+pub use transact::{Outgoing, Transactor};
+pub use writes::{SizeLimit, TopicRules};
 
 use crate::{Address, Error, Settings};
 use connection::Call;

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use hopline_wire::Codec;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::create_topics_request::CreatableTopic;
+use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{CreateTopicsRequest, DescribeConfigsRequest, ProduceRequest, ProduceResponse};
@@ -39,12 +39,36 @@ pub struct SizeLimit {
     pub codec: Option<Codec>,
 }
 
+/// What a topic asks of the records that are written to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TopicRules {
+    pub size: SizeLimit,
+    /// It is compacted, and so refuses a record with no key.
+    pub needs_keys: bool,
+}
+
 impl Brokers {
     /// With the cluster's default replication. False if it was there already.
     pub async fn create_topic(&self, name: &str, partitions: i32) -> Result<bool, Fault> {
+        self.create(CreatableTopic::default().with_num_partitions(partitions).with_replication_factor(DEFAULT), name)
+            .await
+    }
+
+    /// One compacted partition for state that must outlive a broker: it has three replicas where there are that many
+    /// brokers, since many clusters leave the default at one.
+    pub async fn create_state_topic(&self, name: &str) -> Result<bool, Fault> {
+        let settings = [("cleanup.policy", "compact"), ("segment.bytes", "16777216")];
+        let setting = |(name, value): (&'static str, &'static str)| {
+            CreatableTopicConfig::default().with_name(name.into()).with_value(Some(value.into()))
+        };
+        let replicas = if self.view().nodes().len() >= 3 { 3 } else { DEFAULT };
+        let topic = CreatableTopic::default().with_num_partitions(1).with_replication_factor(replicas);
+        self.create(topic.with_configs(settings.map(setting).into()), name).await
+    }
+
+    async fn create(&self, topic: CreatableTopic, name: &str) -> Result<bool, Fault> {
         let controller = self.refresh(Some(&[])).await?.controller_id.0;
-        let topic = CreatableTopic::default().with_name(topic_name(name)).with_num_partitions(partitions);
-        let topics = vec![topic.with_replication_factor(DEFAULT)];
+        let topics = vec![topic.with_name(topic_name(name))];
         let request = CreateTopicsRequest::default().with_topics(topics).with_timeout_ms(TIMEOUT_MS);
         let answer = self.call(controller, &request).await?;
         match Fault::check(answer.topics.first().ok_or(Fault::Unanswered)?.error_code) {
@@ -53,18 +77,29 @@ impl Brokers {
         }
     }
 
+    /// How many partitions each topic has, or why that is not told. It does not wait for a new topic to appear.
+    pub async fn partition_counts(&self, topics: &[&str]) -> Result<Vec<Result<usize, Fault>>, Fault> {
+        let names = Vec::from_iter(topics.iter().copied().map(topic_name));
+        self.refresh(Some(&names)).await?;
+        Ok(names.iter().map(|name| self.view().leaders(name).map(|leaders| leaders.len())).collect())
+    }
+
     pub async fn size_limit(&self, topic: &str) -> Result<SizeLimit, Fault> {
+        Ok(self.topic_rules(topic).await?.size)
+    }
+
+    pub async fn topic_rules(&self, topic: &str) -> Result<TopicRules, Fault> {
         let mut retry = Retry::default();
         loop {
-            match self.size_limit_once(topic).await {
+            match self.topic_rules_once(topic).await {
                 Err(fault) if retry.pause([&fault]).await => drop(self.refresh(Some(&[])).await?),
                 result => return result,
             }
         }
     }
 
-    async fn size_limit_once(&self, topic: &str) -> Result<SizeLimit, Fault> {
-        let names = ["max.message.bytes", "segment.bytes", "compression.type"];
+    async fn topic_rules_once(&self, topic: &str) -> Result<TopicRules, Fault> {
+        let names = ["max.message.bytes", "segment.bytes", "compression.type", "cleanup.policy"];
         let resource = DescribeConfigsResource::default()
             .with_resource_type(TOPIC)
             .with_resource_name(topic.to_owned().into())
@@ -73,15 +108,16 @@ impl Brokers {
         let answer = self.call(node, &DescribeConfigsRequest::default().with_resources(vec![resource])).await?;
         let result = answer.results.first().ok_or(Fault::Unanswered)?;
         Fault::check(result.error_code)?;
-        let [batch, segment, codec] =
+        let [batch, segment, codec, cleanup] =
             names.map(|name| result.configs.iter().find(|setting| setting.name.as_str() == name)?.value.as_deref());
         let [batch, segment] = [batch, segment].map(|bytes| bytes?.parse::<usize>().ok());
         let batch = batch.ok_or(Fault::TooOld("reading a topic's max.message.bytes", "0.11"))?;
         let codec = codec.map(|name| if name == "uncompressed" { "none" } else { name });
-        Ok(SizeLimit {
+        let size = SizeLimit {
             bytes: batch.min(segment.unwrap_or(batch)),
             codec: Codec::ALL.into_iter().find(|known| Some(known.name()) == codec),
-        })
+        };
+        Ok(TopicRules { size, needs_keys: cleanup.is_some_and(|policy| policy.contains("compact")) })
     }
 
     /// Writes to the `turn`th of the partitions that have a leader, and waits for that leader alone. When a broker
@@ -112,7 +148,7 @@ impl Brokers {
     }
 }
 
-fn outcomes(answer: ProduceResponse) -> Answers<()> {
+pub(super) fn outcomes(answer: ProduceResponse) -> Answers<()> {
     let topics = answer.responses.iter();
     let results = topics.flat_map(|topic| topic.partition_responses.iter().map(move |result| (topic, result)));
     results

@@ -6,6 +6,7 @@ mod notify;
 mod service;
 mod ship;
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -22,6 +23,7 @@ use crate::Error;
 use crate::clients::Clients;
 use crate::faults::Faults;
 use crate::names::{CHECKOUT, ENRICH, NOTIFY, Names, SHIP};
+use crate::outbox::Database;
 
 /// A new cluster first has to make its internal topics.
 const START_TIME_MAX: Duration = Duration::from_secs(60);
@@ -58,21 +60,26 @@ impl Services {
     }
 
     /// No order is placed before every consumer has joined its group, or the first would be late for no fault.
-    pub async fn start(&mut self, gateway: Option<Clients>) -> Result<(), Error> {
+    pub async fn start(&mut self, gateway: Option<Clients>, database: Option<Database>) -> Result<(), Error> {
         self.spawn(ENRICH, None, enrich::run)?;
         self.spawn(SHIP, gateway, ship::run)?;
         self.spawn(NOTIFY, None, notify::run)?;
         self.wait_until_working().await?;
         let mut next = crate::order::FIRST;
-        self.spawn(CHECKOUT, None, move |service| checkout::run(service, &mut next))?;
+        match database {
+            Some(database) => {
+                self.spawn(CHECKOUT, None, move |service| checkout::run_on(service, &database, &mut next))?
+            }
+            None => self.spawn(CHECKOUT, None, move |service| checkout::run(service, &mut next))?,
+        }
         self.wait_until_working().await
     }
 
-    fn spawn(
+    fn spawn<E: Display>(
         &mut self,
         name: &'static str,
         gateway: Option<Clients>,
-        run: impl FnMut(&Service) -> KafkaResult<()> + Send + 'static,
+        run: impl FnMut(&Service) -> Result<(), E> + Send + 'static,
     ) -> std::io::Result<()> {
         let (health, seen) = watch::channel(Health::Starting);
         let service = Service::new(name, self.shared.clone(), gateway, health);

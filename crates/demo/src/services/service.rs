@@ -1,5 +1,6 @@
 //! What every service does: read, mark, stamp, send, and start again.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread;
@@ -69,7 +70,7 @@ impl Service {
         }
     }
 
-    pub fn keep_running(&self, mut run: impl FnMut(&Service) -> KafkaResult<()>) {
+    pub fn keep_running<E: Display>(&self, mut run: impl FnMut(&Service) -> Result<(), E>) {
         while self.is_wanted() {
             if let Err(error) = run(self) {
                 if self.set_health(Health::Failing(error.to_string())) && self.is_wanted() {

@@ -2,6 +2,7 @@
 
 mod access;
 mod kafka;
+mod postgres;
 mod secret;
 mod source;
 mod stamping;
@@ -9,5 +10,6 @@ pub mod times;
 
 pub use access::AccessArgs;
 pub use kafka::{KafkaArgs, mask_stray_secret};
+pub use postgres::OutboxArgs;
 pub use source::{ReadArgs, SourceArgs};
 pub use stamping::StampingArgs;

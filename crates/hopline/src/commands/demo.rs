@@ -45,6 +45,9 @@ pub struct Args {
     /// How long a transaction may be left open before Kafka aborts it
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = transaction_timeout)]
     transaction_timeout: Duration,
+    /// Take the orders through an outbox in this database, in a schema that is dropped at the end
+    #[arg(long, value_name = "URL")]
+    postgres: Option<String>,
     #[command(flatten)]
     kafka: KafkaArgs,
     #[command(flatten)]
@@ -115,7 +118,8 @@ impl Run<'_> {
     }
 
     async fn demo(&mut self, settings: Settings, names: Names) -> anyhow::Result<()> {
-        let mut demo = Demo::new(&settings, names.clone(), self.args.transaction_timeout)?;
+        let mut demo =
+            Demo::new(&settings, names.clone(), self.args.transaction_timeout, self.args.postgres.as_deref())?;
         let result = self.show(&mut demo, settings, &names).await;
         if !names.is_plain() {
             info!("deleting the demo's topics and groups");
@@ -138,7 +142,7 @@ impl Run<'_> {
             max_bytes_per_second: None,
         };
 
-        demo.create_topics().await?;
+        demo.create().await?;
         let (server, args) = (self.server, self.args);
         let starting = async {
             demo.start().await?;

@@ -21,7 +21,7 @@ struct Command {
     traces: bool,
 }
 
-const COMMANDS: [Command; 11] = [
+const COMMANDS: [Command; 12] = [
     Command { name: "report", needs: hopline_journey::rights, traces: true },
     Command { name: "trace", needs: hopline_journey::rights, traces: true },
     Command { name: "routes", needs: hopline_journey::rights, traces: true },
@@ -32,6 +32,7 @@ const COMMANDS: [Command; 11] = [
     Command { name: "transactions", needs: |options| rights::transactions(&topics(options)), traces: false },
     Command { name: "abort", needs: |options| rights::abort(&topics(options)), traces: false },
     Command { name: "gateway", needs: |options| hopline_gateway::rights(&options.marker_topic), traces: false },
+    Command { name: "outbox", needs: outbox, traces: false },
     Command { name: "demo", needs: |_| hopline_demo::rights(), traces: false },
 ];
 
@@ -90,6 +91,10 @@ impl Args {
 fn serve(options: &Options) -> Vec<Need> {
     let proof = rights::proof().map(|right| Need::optional(right, "to show that a transaction hangs"));
     Need::least(hopline_journey::rights(options).into_iter().chain(proof))
+}
+
+fn outbox(options: &Options) -> Vec<Need> {
+    hopline_outbox::internal::rights(&topics(options))
 }
 
 /// Those of the routes, or with none, all.

@@ -5,6 +5,7 @@ pub mod dump_log;
 pub mod gateway;
 pub mod get_offsets;
 pub mod inspect;
+pub mod outbox;
 pub mod report;
 pub mod routes;
 pub mod serve;

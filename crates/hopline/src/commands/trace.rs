@@ -5,10 +5,10 @@ use hopline_journey::{Coverage, Depth, Found, Wanted};
 use hopline_runtime::http::Origin;
 use hopline_runtime::values;
 
-use crate::args::ReadArgs;
-use crate::output::{Format, coverage, journeys, tell};
+use crate::args::{OutboxArgs, ReadArgs};
+use crate::output::{Format, coverage, journeys, outbox, tell};
 use crate::read::{Read, read};
-use crate::{Exit, remote, unless_closed};
+use crate::{Exit, block_on, remote, unless_closed};
 
 /// Show one record's journey: where it is, and why it has gone no further
 #[derive(clap::Args)]
@@ -34,20 +34,38 @@ pub struct Args {
     format: Format,
     #[command(flatten)]
     read: ReadArgs,
+    #[command(flatten)]
+    outbox: OutboxArgs,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
         let by_key = self.key.clone().map(|key| Wanted::Key(key.into_encoded_bytes()));
         let wanted = by_key.or(self.key_hex.clone()).unwrap_or_else(|| Wanted::Id(self.id.clone().unwrap_or_default()));
-        let (found, covered) = self.find(&wanted)?;
+        // The outbox comes first, so that a row which leaves meanwhile is seen on one side at least.
+        let rows = self.outbox.is_given().then(|| self.find_rows(&wanted)).transpose()?;
+        let write_rows = |is_in_kafka| {
+            rows.as_ref().map_or(Ok(()), |rows| unless_closed(outbox::write_found(rows, is_in_kafka, self.format)))
+        };
+        let (found, covered) = match self.find(&wanted) {
+            Ok(answer) => answer,
+            Err(error)
+                if rows.is_some() && matches!(error.downcast_ref(), Some(hopline_cluster::Error::NoBootstrap)) =>
+            {
+                tell("Kafka was not read; add -b or --server to follow what was sent");
+                return write_rows(false).map(|()| Exit::Fine);
+            }
+            Err(error) => return write_rows(false).and(Err(error)),
+        };
+        let is_in_kafka = !(found.journeys.is_empty() && found.untraced.is_empty());
+        write_rows(is_in_kafka)?;
         unless_closed(journeys::write(&found, self.format))?;
         let exit = coverage::tell_coverage(&covered, self.earlier());
         if found.omitted > 0 {
             let remedy = if self.server.is_some() { "without --server, narrow" } else { "narrow" };
             tell(&format!("{} older matches are not shown; {remedy} --from and --to to see them", found.omitted));
         }
-        if found.journeys.is_empty() && found.untraced.is_empty() {
+        if !is_in_kafka && rows.is_none_or(|rows| rows.is_empty()) {
             self.tell_nothing_found(&covered);
         }
         Ok(exit)
@@ -61,6 +79,11 @@ impl Args {
         let found = analysis.find(wanted)?;
         drop(bar);
         Ok((found, analysis.coverage()))
+    }
+
+    fn find_rows(&self, wanted: &Wanted) -> anyhow::Result<Vec<hopline_outbox::Found>> {
+        let Wanted::Key(key) = wanted else { anyhow::bail!("an outbox is searched by --key or --key-hex, not by id") };
+        block_on(async { Ok(self.outbox.outbox()?.find(key).await?) })
     }
 
     fn earlier(&self) -> &'static str {

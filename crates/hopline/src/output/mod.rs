@@ -5,6 +5,7 @@ pub mod doctor;
 pub mod inspect;
 pub mod journeys;
 pub mod log;
+pub mod outbox;
 mod rows;
 mod table;
 pub mod welcome;

@@ -1,0 +1,168 @@
+//! An outbox's row in `hopline_outbox_state`, which lies in its table's schema. It is a stored format.
+
+use hopline_runtime::text::escape;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::catalog::Table;
+use super::connection::Connection;
+use crate::error::{Error, Result};
+use crate::event::Row;
+use crate::rules::Checkpoint;
+use crate::{Layout, Mode, Options, kafka};
+
+pub const FORMAT: u32 = 1;
+pub const STATE: &str = "hopline_outbox_state";
+pub const POISON: &str = "hopline_outbox_poison";
+/// Tells a database from its copies.
+pub const HOME: &str = "(SELECT system_identifier || '/' || current_database() FROM pg_control_system())";
+/// The first key of our advisory locks: "hopl".
+const LOCK_CLASS: i32 = 0x686f_706c;
+
+#[derive(Clone, Debug)]
+pub struct State {
+    pub table: Table,
+    /// Random, so that outboxes never share a name in Kafka.
+    pub id: String,
+    pub layout: Layout,
+    /// `None` when it is polled.
+    pub capture: Option<Capture>,
+    /// `None` until it is wholly set up.
+    pub first: Option<Checkpoint>,
+    pub home: String,
+    pub is_at_home: bool,
+    pub leader: Option<String>,
+    pub trouble: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Capture {
+    pub slot: String,
+    pub publication: String,
+    /// Changes if the table is taken out of the publication, even for a moment.
+    pub membership: String,
+    pub message_prefix: String,
+    pub keeps_rows: bool,
+}
+
+impl Options {
+    pub(crate) async fn find_table(&self, db: &mut Connection) -> Result<Table> {
+        let default =
+            if self.layout.is_none_or(|layout| layout == Layout::Hopline) { "hopline_outbox" } else { "outbox" };
+        Table::find(db, self.table.as_deref().unwrap_or(default)).await
+    }
+}
+
+impl State {
+    /// Of an outbox that is set up, and as the options say.
+    pub async fn load(db: &mut Connection, options: &Options) -> Result<State> {
+        let table = options.find_table(db).await?;
+        if table.oid.is_none() {
+            return Err(table.missing(options.layout.unwrap_or(Layout::Hopline)));
+        }
+        let state = State::read(db, &table).await?.filter(|state| state.first.is_some());
+        let state =
+            state.ok_or_else(|| Error::setup(format!("{} is not set up; run `hopline outbox init`", table.sql)))?;
+        state.check_options(options).map(|()| state)
+    }
+
+    pub async fn read(db: &mut Connection, table: &Table) -> Result<Option<State>> {
+        const EXISTS: &str = "SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = $2";
+        if db.query(EXISTS, &[&table.schema, STATE]).await?.count == 0 {
+            return Ok(None);
+        }
+        table.check_rights(db, &[(STATE, &["SELECT"])]).await?;
+        let sql = format!("SELECT *, home = {HOME} AS is_at_home FROM {} WHERE outbox = $1", table.beside(STATE));
+        db.query(&sql, &[&table.name]).await?.rows.first().map(|row| State::of(row, table)).transpose()
+    }
+
+    fn of(row: &Row, table: &Table) -> Result<State> {
+        let cell = |name: &str| row.text(row.columns.iter().position(|column| column.name == name)?).map(str::to_owned);
+        let text = |name: &str| cell(name).unwrap_or_default();
+        let damaged = |why: &dyn std::fmt::Display| Error::setup(format!("the row of {} in {STATE} {why}", table.sql));
+        if text("format") != FORMAT.to_string() {
+            return Err(damaged(&format_args!("has format {}, which needs a newer hopline", escape(&text("format")))));
+        }
+        let first = cell("first_checkpoint").map(|text| Checkpoint::decode(text.as_bytes())).transpose();
+        Ok(State {
+            table: table.clone(),
+            id: text("id"),
+            layout: text("layout").parse().map_err(|_| damaged(&"has a layout that this hopline does not know"))?,
+            capture: (text("mode") == Mode::Cdc.to_string()).then(|| Capture {
+                slot: text("slot"),
+                publication: text("publication"),
+                membership: text("membership"),
+                message_prefix: text("message_prefix"),
+                keeps_rows: text("keeps_rows") == "t",
+            }),
+            first: first.map_err(|why| damaged(&why))?,
+            home: text("home"),
+            is_at_home: text("is_at_home") == "t",
+            leader: cell("leader"),
+            trouble: cell("trouble"),
+        })
+    }
+
+    pub fn check_options(&self, options: &Options) -> Result<()> {
+        let (table, layout, mode) = (&self.table.sql, self.layout, self.mode());
+        if options.layout.is_some_and(|given| given != layout) || options.mode.is_some_and(|given| given != mode) {
+            return Err(Error::setup(format!(
+                "{table} is set up with --layout {layout} --mode {mode}; pass those, or switch with \
+                 `hopline outbox init --reset`"
+            )));
+        }
+        options.check_router(layout)
+    }
+
+    /// A copy that went on under the original's name would fence it, and move its checkpoint.
+    pub fn check_home(&self) -> Result<()> {
+        if self.is_at_home {
+            return Ok(());
+        }
+        Err(Error::diverged(format_args!(
+            "{} was set up in another database or server ({}), whose checkpoint is in {}. If this one has taken its \
+             place, run `hopline outbox init --moved`; a copy must not share that checkpoint",
+            self.table.sql,
+            self.home,
+            self.checkpoint_topic()
+        )))
+    }
+
+    pub fn mode(&self) -> Mode {
+        if self.capture.is_some() { Mode::Cdc } else { Mode::Poll }
+    }
+
+    pub fn keeps_rows(&self) -> bool {
+        self.capture.as_ref().is_some_and(|capture| capture.keeps_rows)
+    }
+
+    pub fn checkpoint_topic(&self) -> String {
+        format!("{}{}", kafka::PREFIX, self.id)
+    }
+}
+
+impl Table {
+    /// The arguments of the advisory lock that a leader holds. It only keeps standbys quiet: safety does not rest on it.
+    pub fn lock(&self) -> String {
+        let hash = xxh3_64([&*self.schema, &self.name].join("\0").as_bytes());
+        format!("{LOCK_CLASS}, {}", hash as i32 & i32::MAX)
+    }
+
+    /// A query for the process that holds it.
+    pub fn lock_holder(&self) -> String {
+        format!(
+            "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 2
+             AND (classid::int8, objid::int8) = ({})
+             AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
+            self.lock()
+        )
+    }
+}
+
+impl Options {
+    pub(crate) fn check_router(&self, layout: Layout) -> Result<()> {
+        match layout == Layout::Debezium || self.router.is_default() {
+            true => Ok(()),
+            false => Err(Error::setup("--router, --key-format and --value-format are for --layout debezium")),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Follows the replication stream, and tells the events that Kafka has from those that it lacks.
+//!
+//! Events are counted within their transaction. Their own positions in the log neither rise nor differ.
+
+use super::{Lsn, Position};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change<R> {
+    Begin {
+        commit: Lsn,
+    },
+    Event(R),
+    Commit {
+        end: Lsn,
+    },
+    /// The server has sent every transaction that was committed before this.
+    Keepalive(Lsn),
+}
+
+pub struct Cursor {
+    /// The checkpoint for all that was read, or the one that the term began with until the stream has passed it.
+    reached: Position,
+    /// How far the stream itself has come.
+    passed: Lsn,
+    /// The transaction in hand, and how many of its events have come.
+    open: Option<(Lsn, u64)>,
+}
+
+impl Cursor {
+    pub fn new(checkpoint: Position) -> Cursor {
+        Cursor { reached: checkpoint, passed: Lsn(0), open: None }
+    }
+
+    /// False if the stream has left out the rest of a transaction that was sent in part.
+    pub fn begin(&mut self, commit: Lsn) -> bool {
+        self.open = Some((commit, 0));
+        self.reached.part.is_none_or(|(unfinished, _)| commit <= unfinished)
+    }
+
+    /// The checkpoint that covers this event, or `None` if Kafka has it already.
+    pub fn event(&mut self) -> Option<Position> {
+        let (commit, count) = self.open.as_mut()?;
+        *count += 1;
+        let is_in_part = self.reached.part.is_some_and(|(unfinished, sent)| *commit == unfinished && *count <= sent);
+        if *commit < self.reached.resume || is_in_part {
+            return None;
+        }
+        self.reached.part = Some((*commit, *count));
+        Some(self.reached)
+    }
+
+    pub fn commit(&mut self, end: Lsn) {
+        if let Some((commit, _)) = self.open.take() {
+            self.reached.part.take_if(|(unfinished, _)| *unfinished == commit);
+        }
+        self.pass(end);
+    }
+
+    /// A part stays in the checkpoint: after a restart, a keepalive can come before its transaction does.
+    pub fn pass(&mut self, lsn: Lsn) {
+        if self.open.is_none() {
+            self.passed = self.passed.max(lsn);
+            self.reached.resume = self.reached.resume.max(lsn);
+        }
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.open.is_some()
+    }
+
+    pub fn reached(&self) -> Position {
+        self.reached
+    }
+
+    /// What the slot may be told, once the rows before `committed` are cleared away.
+    pub fn reportable(&self, committed: Position) -> Lsn {
+        self.passed.min(committed.resume)
+    }
+}

@@ -1,0 +1,74 @@
+//! Polling. A batch is claimed in Postgres under a token, and Kafka commits that token with its rows.
+//!
+//! Invariant: a row is deleted only when Kafka holds its token, and is not claimed again until that token is settled.
+
+use super::gate::Gate;
+use super::{Checkpoint, Room, Row, Sink, Store, Token, of_another_mode, start};
+use crate::OnPoison;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tokens {
+    /// Of the last batch that is known to be in Kafka.
+    pub done: Token,
+    /// Of a batch that was claimed, and may be.
+    pub pending: Option<Token>,
+}
+
+/// The outbox table. The first four calls make one transaction.
+pub trait Table<R> {
+    /// Fails if the lease is another's.
+    async fn lock(&mut self) -> Result<Tokens>;
+    /// By the ids that are stored with the token. Ids from memory could be other rows' after a failover.
+    async fn delete_pending(&mut self) -> Result<()>;
+    /// The rows with the lowest ids. It keeps no cursor, since a lower id may be committed after a higher one.
+    async fn select(&mut self, room: Room) -> Result<Vec<R>>;
+    /// Commits durably, which makes the rows durable too. Gives the new pending token, if there are rows.
+    async fn claim(&mut self, done: &Token, rows: &[R]) -> Result<Option<Token>>;
+    /// Waits until there are rows. False if the relay is to stop.
+    async fn await_rows(&mut self) -> Result<bool>;
+}
+
+/// Returns when the relay is to stop.
+pub async fn lead<R: Row>(
+    store: &mut impl Store<R>,
+    table: &mut impl Table<R>,
+    sink: &mut impl Sink<R>,
+    policy: OnPoison,
+) -> Result<()> {
+    let Checkpoint::Poll { token: mut committed } = start(store, sink).await? else {
+        return Err(of_another_mode(sink));
+    };
+    let (mut gate, mut rows_max, mut is_announced) = (Gate::new(policy), usize::MAX, false);
+    loop {
+        let tokens = table.lock().await?;
+        if tokens.pending.as_ref() == Some(&committed) {
+            table.delete_pending().await?;
+        } else if tokens.done != committed {
+            return Err(Error::diverged(format_args!(
+                "the checkpoint in {} names a batch that this database does not know, as after a restore or a \
+                 failover that lost commits, on either side",
+                sink.name()
+            )));
+        }
+        let room = sink.room();
+        let rows = table.select(Room { rows: room.rows.min(rows_max), ..room }).await?;
+        let pending = table.claim(&committed, &rows).await?;
+        if !std::mem::replace(&mut is_announced, true) {
+            store.announce().await?;
+        }
+
+        let admitted = gate.admit(store, sink, &rows).await?;
+        // A token stands for all of its rows, so a part of them needs a claim of its own.
+        rows_max = if admitted < rows.len() { admitted.max(1) } else { usize::MAX };
+        match pending {
+            Some(token) if admitted == rows.len() => {
+                if gate.commit(store, sink, &rows, &Checkpoint::Poll { token: token.clone() }).await? {
+                    committed = token;
+                }
+            }
+            None if !table.await_rows().await? => return Ok(()),
+            _ => {}
+        }
+    }
+}
