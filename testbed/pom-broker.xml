@@ -8,7 +8,7 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>${kafka.version}</version>
+      <version>${version.wanted}</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

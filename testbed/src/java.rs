@@ -22,37 +22,37 @@ pub fn target_dir() -> PathBuf {
 
 /// The folder that holds the jars of the broker, its tools and the Java clients. Maven fetches them on first use.
 pub fn kafka_jars() -> Result<PathBuf> {
-    jars_of(KAFKA_VERSION, "pom.xml")
+    jars_of("kafka", KAFKA_VERSION, "pom.xml")
 }
 
-fn jars_of(version: &str, pom: &str) -> Result<PathBuf> {
+pub(crate) fn jars_of(name: &str, version: &str, pom: &str) -> Result<PathBuf> {
     let cache = target_dir().join("testbed");
-    let jars = cache.join(format!("kafka-{version}"));
+    let jars = cache.join(format!("{name}-{version}"));
     fs::create_dir_all(&cache)?;
     let lock = File::create(cache.join("download.lock"))?;
     lock.lock()?;
     if !jars.is_dir() {
         // The folder gets its name only once it is complete.
         let partial = tempfile::tempdir_in(&cache)?;
-        download(version, pom, partial.path())?;
+        download(name, version, pom, partial.path())?;
         fs::rename(partial.keep(), &jars)?;
     }
     Ok(jars)
 }
 
-fn download(version: &str, pom: &str, into: &Path) -> Result<()> {
+fn download(name: &str, version: &str, pom: &str, into: &Path) -> Result<()> {
     require_java()?;
     require("mvn", "maven", "maven")?;
-    eprintln!("fetching Apache Kafka {version} with Maven (up to 130 MB, once)");
+    eprintln!("fetching {name} {version} with Maven (up to 130 MB, once)");
     output(
         Command::new("mvn")
             .args(["--batch-mode", "--quiet", "--strict-checksums", "--file"])
             .arg(workspace_dir().join("testbed").join(pom))
             .arg("org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies")
-            .arg(format!("-Dkafka.version={version}"))
+            .arg(format!("-Dversion.wanted={version}"))
             .arg(format!("-DoutputDirectory={}", into.display())),
     )
-    .context("cannot fetch Kafka; check that Maven reaches Maven Central or the mirror in its settings.xml")?;
+    .context("cannot fetch the jars; check that Maven reaches Maven Central or the mirror in its settings.xml")?;
     Ok(())
 }
 
@@ -68,7 +68,7 @@ pub fn java() -> Result<Command> {
 
 /// As [`java`], with only the broker's jars of Kafka 3.4.0, the oldest release whose tools hopline stands in for.
 pub fn java_of_kafka_3_4() -> Result<Command> {
-    java_with(&jars_of("3.4.0", "pom-broker.xml")?)
+    java_with(&jars_of("kafka", "3.4.0", "pom-broker.xml")?)
 }
 
 fn java_with(jars: &Path) -> Result<Command> {

@@ -1,4 +1,4 @@
-//! Real Apache Kafka and real clients for hopline's tests. Internal: not a public interface.
+//! Real Apache Kafka, Postgres and clients for hopline's tests. Internal: not a public interface.
 //!
 //! [`Cluster`] starts brokers and owns them. [`Kafka`] is the address of a running cluster, with helpers
 //! for its clients. Those helpers panic on failure, as a test would.
@@ -10,6 +10,7 @@ mod clients;
 mod cluster;
 #[cfg(feature = "clients")]
 pub mod conformance;
+mod debezium;
 #[cfg(feature = "clients")]
 pub mod drivers;
 mod embedded;
@@ -23,11 +24,13 @@ pub mod orders;
 #[cfg(feature = "clients")]
 mod placement;
 mod ports;
+mod postgres;
 mod process;
 mod program;
 mod python;
 #[cfg(feature = "clients")]
 pub mod raw;
+mod relay;
 #[cfg(feature = "clients")]
 mod scope;
 #[cfg(feature = "clients")]
@@ -37,12 +40,16 @@ mod serve;
 mod service;
 #[cfg(feature = "clients")]
 mod spare;
+#[cfg(feature = "clients")]
+pub mod tripwire;
 mod wait;
 
+pub use self::postgres::{Database, Postgres};
 pub use balancer::Balancer;
 #[cfg(feature = "clients")]
 pub use clients::{PATIENCE, send};
 pub use cluster::{Cluster, ClusterOptions, ExtraListener};
+pub use debezium::{DEBEZIUM_VERSION, Debezium};
 pub use embedded::Embedded;
 pub use gateway::{Gateway, View};
 pub use http::{Http, Response};
@@ -54,6 +61,7 @@ pub use placement::Coordinator;
 pub use process::{Process, output, require};
 pub use program::{Answer, Hopline, Rows};
 pub use python::python;
+pub use relay::Relay;
 pub use rustix::process::Signal;
 #[cfg(feature = "clients")]
 pub use scope::Scope;

@@ -9,6 +9,8 @@ use crate::test;
 pub enum Suite {
     /// franz-go, kafkajs, kafka-python and librdkafka 2.0 through the gateway. Needs Go, npm and kcat
     Gateway,
+    /// 200 kills of relays, brokers and Postgres under load, and the outbox at full size
+    Outbox,
 }
 
 #[derive(clap::Args)]
@@ -22,6 +24,7 @@ pub struct Options {
 pub fn run(options: Options) -> Result<()> {
     let module = match options.suite {
         Suite::Gateway => "gateway::",
+        Suite::Outbox => "outbox::",
     };
     let harness = [vec!["--ignored".to_owned()], options.harness].concat();
     test::run(&test::Options { filter: Some(module.to_owned()), kafka: true, harness })

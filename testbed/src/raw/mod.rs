@@ -106,7 +106,7 @@ pub fn framed(body: &[u8]) -> Vec<u8> {
     [&(body.len() as u32).to_be_bytes(), body].concat()
 }
 
-pub(crate) fn read_frame(stream: &mut TcpStream) -> io::Result<Bytes> {
+pub(crate) fn read_frame(stream: &mut impl Read) -> io::Result<Bytes> {
     let mut size = [0; 4];
     stream.read_exact(&mut size)?;
     let mut frame = vec![0; hopline_wire::frame_size(size).map_err(io::Error::other)?];

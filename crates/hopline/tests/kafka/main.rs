@@ -10,6 +10,7 @@ mod dump_log;
 mod gateway;
 mod inspect;
 mod library;
+mod outbox;
 mod program;
 mod reader;
 mod security;

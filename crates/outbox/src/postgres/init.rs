@@ -15,7 +15,7 @@ use crate::event::Names;
 use crate::rules::{Checkpoint, Origin, Position, Token};
 use crate::{ErrorKind, ExistingRows, InitOptions, Layout, Mode, Options, SentRows};
 
-const TABLES: &str = include_str!("../../formats/1/tables.sql");
+const TABLES: &str = include_str!("tables.sql");
 
 pub struct Init<'a> {
     pub db: &'a mut Connection,

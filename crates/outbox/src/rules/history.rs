@@ -22,7 +22,10 @@ impl History {
         if origin.timeline != *timeline {
             match forks.iter().find(|(earlier, _)| *earlier == origin.timeline) {
                 None => {
-                    return Err(format!("is from timeline {}, from which {timeline} does not descend", origin.timeline));
+                    return Err(format!(
+                        "is from timeline {}, from which {timeline} does not descend",
+                        origin.timeline
+                    ));
                 }
                 Some((_, fork)) if farthest > *fork => {
                     return Err(format!(
