@@ -58,8 +58,8 @@ impl Postgres {
         server
     }
 
-    /// A standby of this server, which calls itself `standby`. It has a copy of every slot, as the tools that
-    /// manage failovers arrange, unless `has_slots` is false.
+    /// A standby of this server, which calls itself `standby`. It has a copy of every slot and its log, as the tools
+    /// that manage failovers arrange, unless `has_slots` is false.
     pub fn standby(&self, has_slots: bool) -> Postgres {
         let source = format!("{}?application_name=standby", self.database("postgres").url());
         let mut standby = Postgres::with_data(&["fsync=off"], |data| {
@@ -70,6 +70,12 @@ impl Postgres {
         if has_slots {
             let (from, to) = (self.data().join("pg_replslot"), standby.data());
             output(Command::new("cp").arg("-pR").arg(from).arg(to)).expect("a copy of the slots");
+            for file in std::fs::read_dir(self.data().join("pg_wal")).expect("the log").flatten() {
+                let copy = standby.data().join("pg_wal").join(file.file_name());
+                if !copy.exists() && file.path().is_file() {
+                    output(Command::new("cp").arg("-p").arg(file.path()).arg(copy)).expect("a copy of the log");
+                }
+            }
         }
         standby.restart();
         standby
@@ -198,9 +204,11 @@ fn folder() -> Result<PathBuf> {
     debian.sort_by_key(|version| std::cmp::Reverse(version.file_name()));
     let path = std::env::var_os(PROGRAMS_VARIABLE).or(std::env::var_os("PATH")).unwrap_or_default();
     let mut folders = std::env::split_paths(&path).chain(debian.iter().map(|version| version.path().join("bin")));
-    folders.find(|folder| folder.join("initdb").is_file()).with_context(|| {
-        format!(
-            "no Postgres; run `apt-get install postgresql` or `brew install postgresql`, or set {PROGRAMS_VARIABLE}"
-        )
-    })
+    folders.find(|folder| ["initdb", "pg_basebackup"].iter().all(|name| folder.join(name).is_file())).with_context(
+        || {
+            format!(
+                "no Postgres; run `apt-get install postgresql` or `brew install postgresql`, or set {PROGRAMS_VARIABLE}"
+            )
+        },
+    )
 }

@@ -49,8 +49,12 @@ pub fn hopline_or_release(binary: Option<&Path>) -> Result<PathBuf> {
 
 /// Builds the testbed's program that writes to Kafka, and returns its path.
 pub fn workload(profile: Profile) -> Result<PathBuf> {
+    example(profile, "workload")
+}
+
+pub fn example(profile: Profile, name: &str) -> Result<PathBuf> {
     // The selection of `cargo xtask test`, whose librdkafka it can then use.
-    build(profile, &["--workspace", "--all-features", "--example", "workload"], "examples/workload")
+    build(profile, &["--workspace", "--all-features", "--example", name], &format!("examples/{name}"))
 }
 
 fn build(profile: Profile, selection: &[&str], program: &str) -> Result<PathBuf> {

@@ -42,6 +42,10 @@ impl Error {
         Error { kind: ErrorKind::Diverged, message }
     }
 
+    pub(crate) fn of_slot(self, slot: &str) -> Error {
+        Error { message: format!("reading the slot {slot}: {}", self.message), ..self }
+    }
+
     pub(crate) fn deposed() -> Error {
         Error::outage("another relay has taken over")
     }

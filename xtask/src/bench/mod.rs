@@ -5,6 +5,7 @@ mod cost;
 mod demo;
 mod gateway;
 mod inspect;
+mod outbox;
 mod rig;
 mod serve;
 mod table;
@@ -24,6 +25,8 @@ pub enum Benchmark {
     Inspect(inspect::Options),
     /// `hopline gateway`, plain and with `--trace`, against a direct connection and any peer proxy
     Gateway(gateway::Options),
+    /// `hopline outbox`, against exactly-once Debezium on the same Postgres and broker
+    Outbox(outbox::Options),
 }
 
 pub fn run(benchmark: &Benchmark) -> Result<()> {
@@ -33,5 +36,6 @@ pub fn run(benchmark: &Benchmark) -> Result<()> {
         Benchmark::Demo(options) => demo::run(options),
         Benchmark::Inspect(options) => inspect::run(options),
         Benchmark::Gateway(options) => gateway::run(options),
+        Benchmark::Outbox(options) => outbox::run(options),
     }
 }

@@ -239,6 +239,8 @@ impl Report {
         match (self.code.get(..2).unwrap_or_default(), &*self.code) {
             // The slot's reader finds no publication at some point of the log.
             (_, "42704") if self.routine == "get_publication_oid" => Error::diverged(text),
+            // It needs log that the server no longer has, or never had.
+            (_, "58P01") if self.routine == "WalSndSegmentOpen" => Error::diverged(text),
             (_, "28P01") => Error::setup(text + "; check the user and the password"),
             (_, "28000") => Error::setup(text + "; check the user, sslmode and the server's pg_hba.conf"),
             (_, "3D000") => Error::setup(text + "; check the database's name"),

@@ -72,9 +72,6 @@ impl Table<Event> for Polled<'_> {
     }
 
     async fn select(&mut self, room: Room) -> Result<Vec<Event>> {
-        if self.session.is_stopping() {
-            return Ok(Vec::new());
-        }
         let state = &self.session.state;
         let limit = room.rows.min(room.bytes / self.row_bytes + 1);
         let (mut rows, mut bytes) = (Vec::new(), 0);
@@ -110,16 +107,20 @@ impl Table<Event> for Polled<'_> {
         db.script("COMMIT").await.map(|_| pending)
     }
 
-    async fn await_rows(&mut self) -> Result<bool> {
+    async fn await_rows(&mut self) -> Result<()> {
         let sql = format!("SELECT FROM {} ORDER BY id LIMIT 1", self.session.state.table.sql);
         let mut pause = FIRST_PAUSE;
         while !self.session.is_stopping() {
             sleep(pause).await;
             if self.session.db().await.script(&sql).await?.count > 0 {
-                return Ok(true);
+                break;
             }
             pause = (pause * 3 / 2).min(self.pause_max);
         }
-        Ok(false)
+        Ok(())
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.session.is_stopping()
     }
 }

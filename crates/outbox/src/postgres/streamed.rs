@@ -173,7 +173,7 @@ impl Stream<Event> for Streamed<'_> {
     async fn next(&mut self, has_rows: bool) -> Result<Input<Event>> {
         loop {
             let reader = self.reader.as_mut().expect("the stream has begun");
-            match reader.take()? {
+            match reader.take().map_err(|error| error.of_slot(&self.capture.slot))? {
                 Some(Message::CopyData(body)) => {
                     let item = self.parser.parse(body.into_bytes()).ok_or_else(|| reader.garbled())?;
                     if let Some(change) = self.change(item)? {

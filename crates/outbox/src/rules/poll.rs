@@ -15,7 +15,7 @@ pub struct Tokens {
     pub pending: Option<Token>,
 }
 
-/// The outbox table. The first four calls make one transaction.
+/// The outbox table. The calls from `lock` to `claim` make one transaction.
 pub trait Table<R> {
     /// Fails if the lease is another's.
     async fn lock(&mut self) -> Result<Tokens>;
@@ -25,8 +25,9 @@ pub trait Table<R> {
     async fn select(&mut self, room: Room) -> Result<Vec<R>>;
     /// Commits durably, which makes the rows durable too. Gives the new pending token, if there are rows.
     async fn claim(&mut self, done: &Token, rows: &[R]) -> Result<Option<Token>>;
-    /// Waits until there are rows. False if the relay is to stop.
-    async fn await_rows(&mut self) -> Result<bool>;
+    /// Waits until there are rows, or the relay is to stop.
+    async fn await_rows(&mut self) -> Result<()>;
+    fn is_stopping(&self) -> bool;
 }
 
 /// Returns when the relay is to stop.
@@ -51,6 +52,9 @@ pub async fn lead<R: Row>(
                 sink.name()
             )));
         }
+        if table.is_stopping() {
+            return table.claim(&committed, &[]).await.map(drop);
+        }
         let room = sink.room();
         let rows = table.select(Room { rows: room.rows.min(rows_max), ..room }).await?;
         let pending = table.claim(&committed, &rows).await?;
@@ -67,8 +71,8 @@ pub async fn lead<R: Row>(
                     committed = token;
                 }
             }
-            None if !table.await_rows().await? => return Ok(()),
-            _ => {}
+            Some(_) => {}
+            None => table.await_rows().await?,
         }
     }
 }

@@ -109,7 +109,8 @@ pub fn suspend(mode: &str, steps: &[Point]) {
         old.await_text("trying again");
         Ledger::await_progress(&rig);
         ledger.verify(&rig);
-        [old, standby].map(|relay| relay.stop().exits(0));
+        old.stop().exits(0);
+        standby.stop().exits(0);
     };
     std::thread::scope(|scope| steps.iter().for_each(|step| drop(scope.spawn(move || suspend(*step)))));
 }

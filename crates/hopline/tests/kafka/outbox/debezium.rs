@@ -6,7 +6,7 @@ use super::*;
 
 const ROWS: usize = 66;
 const TABLE: &str = "CREATE TABLE outbox (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), aggregatetype varchar(255) NOT NULL,
-    aggregateid varchar(255) NOT NULL, type varchar(255), payload jsonb, part int, at timestamptz NOT NULL DEFAULT now())";
+    aggregateid varchar(255) NOT NULL, type varchar(255), payload jsonb, part int, at timestamp NOT NULL DEFAULT now())";
 const INSERT: &str = r#"
     INSERT INTO outbox (aggregatetype, aggregateid, type, payload)
     SELECT 'Order', 'key-' || n, 'Placed', jsonb_build_object('n', n) FROM generate_series(1, 60) n;

@@ -38,18 +38,21 @@ fn a_standby_that_lagged_halts(mode: &str) {
     let mut primary = Postgres::start(&["fsync=off"]);
     let rig = Rig::on(&primary, Kafka::shared()).set_up(mode);
     let relay = rig.lead(&[]);
-    let mut standbys = [true, false].map(|has_slots| primary.standby(has_slots));
+    let mut standbys = [true, false, true].map(|has_slots| primary.standby(has_slots));
     standbys[0].end(Signal::INT);
     rig.send(&["lost"]);
     rig.await_empty();
     relay.stop().exits(0);
     primary.end(Signal::INT);
     standbys[0].restart();
-    let [lagging, whole] = standbys.each_ref().map(|standby| at(&rig, standby));
+    let [lagging, whole, short] = standbys.each_ref().map(|standby| at(&rig, standby));
 
     if mode == "cdc" {
         whole.db.run(PROMOTE);
         whole.spawn(&[]).ended().exits(2).says(&[&format!("the slot {} is gone", whole.state("slot")), "init --reset"]);
+        short.db.run(PROMOTE);
+        std::fs::remove_file(standbys[2].data().join("pg_wal/000000010000000000000001")).ok();
+        short.spawn(&[]).ended().exits(2).says(&[&short.state("slot"), "has already been removed", "init --reset"]);
     }
     lagging.db.run(PROMOTE);
     lagging.send(&["with its id"]);
@@ -84,7 +87,9 @@ fn a_restored_dump_halts(mode: &str) {
 
     if mode == "poll" {
         late.db.run(&rig.db.dump());
-        [&early, &late].map(|copy| copy.outbox(&["init", "--moved"]).exits(0));
+        for copy in [&early, &late] {
+            copy.outbox(&["init", "--moved"]).exits(0);
+        }
         early.spawn(&[]).ended().exits(2).says(&["a batch that this database does not know"]);
         late.lead(&[]).stop().exits(0);
     }

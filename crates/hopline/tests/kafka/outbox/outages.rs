@@ -58,7 +58,9 @@ fn moves_in_mid_transaction_and_a_long_outage_of_kafka_cost_nothing() {
     for (ledger, rig) in ledgers.into_iter().zip(&rigs) {
         ledger.verify(rig);
     }
-    relays.map(|relay| relay.stop().exits(0));
+    for relay in relays {
+        relay.stop().exits(0);
+    }
 }
 
 #[test]

@@ -85,7 +85,7 @@ fn dead_letters_are_kept_whole_through_crashes_and_can_be_retried(mode: &str) {
         relay.kill();
         drop(held);
     };
-    [After("ON CONFLICT"), Before("Produce"), Before("is_passed = true")].map(kill_at);
+    [After("ON CONFLICT"), Before("Produce"), Before("is_passed = true")].into_iter().for_each(kill_at);
 
     // The last is saved, and retried before any checkpoint has passed its original, which could now be sent.
     let (relay, mut saved) = (crashes::through(&wire, &rig).spawn(&POLICY), None);

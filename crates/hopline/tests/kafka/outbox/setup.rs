@@ -36,7 +36,7 @@ fn outboxes_of_one_name_share_a_cluster_and_init_can_be_run_twice() {
         rig.read(count);
     }
     first.expect(&["1", "2", "3", "4"]);
-    relays.map(|relay| assert!(!relay.stop().exits(0).stderr.contains("WARN")));
+    relays.into_iter().for_each(|relay| assert!(!relay.stop().exits(0).stderr.contains("WARN")));
     first.outbox(&["run", "--mode", "poll"]).exits(2).says(&["is set up with --layout hopline --mode cdc", "--reset"]);
 }
 
