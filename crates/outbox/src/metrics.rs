@@ -99,17 +99,13 @@ impl Metrics {
     pub fn committed(&self, events: usize, time: Duration) {
         self.sent.inc_by(events as u64);
         self.transaction_seconds.observe(time.as_secs_f64());
-        if events > 0 {
-            self.holds(None);
-        }
+        self.holds(None);
     }
 
     pub fn take_role(&self, is_leader: bool) {
         self.is_leader.set(is_leader.into());
         self.is_ready.store(true, Relaxed);
-        if !is_leader {
-            self.holds(None);
-        }
+        self.holds(None);
         if !self.was_ready.swap(true, Relaxed) {
             info!("ready");
         }

@@ -137,7 +137,7 @@ pub struct Options {
     pub mode: Option<Mode>,
     /// By default `hopline`.
     pub layout: Option<Layout>,
-    /// The columns and routing of the `debezium` layout.
+    /// The columns and routing of the `debezium` layout, which setting up stores.
     pub router: Router,
 }
 

@@ -44,7 +44,7 @@ impl Outbox {
     /// Its leader, backlog and trouble.
     pub async fn status(&self) -> Result<Status> {
         let (mut db, state) = self.open().await?;
-        status::read(&mut db, &state, &self.options.router).await
+        status::read(&mut db, &state).await
     }
 
     /// Up to 1,000 rows that could not be sent, from those whose [`Poison::number`] is above `after`. Begin with 0.
@@ -67,7 +67,7 @@ impl Outbox {
     /// The first 100 rows with this key, and its poison rows. An event that was sent and deleted leaves no mark here.
     pub async fn find(&self, key: &[u8]) -> Result<Vec<Found>> {
         let (mut db, state) = self.open().await?;
-        find::by_key(&mut db, &state, &self.options.router, key).await
+        find::by_key(&mut db, &state, key).await
     }
 
     async fn settle(&self, ids: &[String], retries: bool) -> Result<()> {

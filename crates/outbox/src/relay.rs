@@ -115,7 +115,7 @@ impl Relay {
 
     /// Each term has connections of its own. Whatever ends it frees the lock, for a standby that may fare better.
     async fn term(&self, stop: watch::Receiver<bool>) -> Result<()> {
-        let (mut db, state) = self.outbox.open().await?;
+        let (mut db, mut state) = self.outbox.open().await?;
         self.check(&mut db, &state).await?;
         let mut brokers = kafka::connect(&self.kafka).await?;
         if !Session::try_lock(&mut db, &state).await? {
@@ -124,11 +124,13 @@ impl Relay {
             while !Session::try_lock(&mut db, &state).await? {
                 sleep(STANDBY_INTERVAL).await;
             }
+            state = State::load(&mut db, &self.outbox.options).await?;
+            self.check(&mut db, &state).await?;
             brokers = kafka::connect(&self.kafka).await?;
         }
 
         let session = Session::new(db, state, &self.metrics, stop).await?;
-        let (state, router, options) = (&session.state, &self.outbox.options.router, &self.options);
+        let (state, router, options) = (&session.state, &session.state.router, &self.options);
         let own = if state.layout == Layout::Goharvest { Partitioner::Crc32 } else { Partitioner::Murmur2 };
         let stamper = options.trace.then(|| Stamper {
             service: options.service.clone(),
@@ -156,7 +158,7 @@ impl Relay {
     }
 
     async fn check(&self, db: &mut Connection, state: &State) -> Result<()> {
-        let (table, router) = (&state.table, &self.outbox.options.router);
+        let (table, router) = (&state.table, &state.router);
         state.check_home()?;
         table.check_columns(db, state.layout, router).await?;
         let on_table: &[&str] = if state.keeps_rows() { &["SELECT"] } else { &["SELECT", "DELETE"] };

@@ -64,11 +64,11 @@ pub fn write_found(found: &[Found], is_in_kafka: bool, format: Format) -> io::Re
     let write = |state: &str, row: Option<&Found>, detail: &str| {
         let topic = row.and_then(|row| row.topic.as_deref());
         let since_ms = row.and_then(|row| row.since_ms);
-        let about = row.map(|row| format!(" row {}", row.id)).unwrap_or_default()
+        let id = row.and_then(|row| row.id.as_deref());
+        let about = id.map(|id| format!(" row {id}")).unwrap_or_default()
             + &topic.map(|topic| format!(" for {topic}")).unwrap_or_default()
             + &since_ms.map(|ms| format!(", since {}", text::time(ms))).unwrap_or_default();
         let line = format!("outbox{about}: {state}; {detail}");
-        let id = row.map(|row| &row.id);
         let object = json!({ "outbox": state, "id": id, "topic": topic, "since_ms": since_ms, "detail": detail });
         match format {
             Format::Table => writeln!(io::stdout(), "{}", escape(&line)),

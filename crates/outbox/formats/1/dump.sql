@@ -17,6 +17,7 @@ CREATE TABLE hopline_outbox_state (
     home text NOT NULL,
     layout text NOT NULL,
     mode text NOT NULL,
+    router jsonb NOT NULL DEFAULT '{}',
     slot text,
     publication text,
     membership text,
@@ -27,6 +28,7 @@ CREATE TABLE hopline_outbox_state (
     lease text,
     leader text,
     trouble text,
+    halt text,
     done text,
     pending text,
     pending_ids bigint[]

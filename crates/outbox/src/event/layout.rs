@@ -119,7 +119,14 @@ impl Decoder {
         if let Some(missing) = &self.missing {
             return Err(missing.clone());
         }
-        Ok(Event { record: self.record(&row), id_at: self.at.row_id, row, is_message: false, source })
+        Ok(Event {
+            record: self.record(&row),
+            id_at: self.at.row_id,
+            key_at: self.at.key,
+            row,
+            is_message: false,
+            source,
+        })
     }
 
     pub(super) fn learn(&mut self, columns: &Arc<[Column]>) {
@@ -185,6 +192,9 @@ impl Decoder {
         if ["", ".", ".."].contains(&&*topic) || topic.len() > TOPIC_BYTES_MAX || !topic.bytes().all(is_legal) {
             let shown = String::from_iter(topic.chars().take(TOPIC_BYTES_MAX + 1));
             return Err(format!("{shown:?} is no topic name, which is 1 to 249 letters, digits, dots, _ and -"));
+        }
+        if topic.starts_with(crate::kafka::PREFIX) {
+            return Err(format!("{topic} has the name of an outbox's checkpoint topic"));
         }
         Ok(self.topic.insert((cell.to_owned(), topic.into())).1.clone())
     }

@@ -13,7 +13,14 @@ use crate::Layout;
 impl Decoder {
     pub fn message(&mut self, content: &[u8], source: Source) -> Event {
         let row = Row::new([("content", Kind::Bytes, Some(text::to_bytea(content).as_bytes()))]);
-        Event { row, is_message: true, id_at: None, source: Some(source), record: self.members(content, source) }
+        Event {
+            row,
+            is_message: true,
+            id_at: None,
+            key_at: None,
+            source: Some(source),
+            record: self.members(content, source),
+        }
     }
 
     fn members(&mut self, content: &[u8], source: Source) -> Result<Record, String> {

@@ -30,6 +30,7 @@ pub struct Event {
     pub is_message: bool,
     /// Which cell is the row's id in its table.
     id_at: Option<usize>,
+    key_at: Option<usize>,
     pub source: Option<Source>,
     /// Or why the row makes none.
     pub record: Result<Record, String>,
@@ -67,6 +68,11 @@ pub struct Record {
 impl Event {
     pub fn row_id(&self) -> Option<&str> {
         self.row.text(self.id_at?)
+    }
+
+    /// Also of a row that makes no record.
+    pub fn key(&self) -> Option<Bytes> {
+        self.record.as_ref().map_or_else(|_| self.row.bytes(self.key_at?).ok()?, |record| record.key.clone())
     }
 
     /// What operators call it.

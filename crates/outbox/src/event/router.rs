@@ -1,11 +1,15 @@
 //! The settings of Debezium's outbox event router, by its own names.
 
+use std::collections::BTreeMap;
+
 use hopline_runtime::text::closest;
 use regex::Regex;
 
 use crate::Encoding;
 use crate::error::{Error, Result};
 
+const KEY_FORMAT: &str = "key-format";
+const VALUE_FORMAT: &str = "value-format";
 const NAMES: [&str; 12] = [
     "table.field.event.id",
     "table.field.event.key",
@@ -41,7 +45,7 @@ pub struct Router {
     /// Without one, it is `(?<routedByValue>.*)`.
     pattern: Option<Regex>,
     replacement: String,
-    is_default: bool,
+    given: BTreeMap<String, String>,
 }
 
 impl Default for Router {
@@ -60,7 +64,7 @@ impl Default for Router {
             has_tombstones: false,
             pattern: None,
             replacement: "outbox.event.${routedByValue}".to_owned(),
-            is_default: true,
+            given: BTreeMap::new(),
         }
     }
 }
@@ -71,7 +75,7 @@ impl Router {
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let (name, value) = (name.trim(), value.trim());
         let name = name.strip_prefix("transforms.").and_then(|rest| rest.split_once('.')).map_or(name, |parts| parts.1);
-        self.is_default = false;
+        self.given.insert(name.to_owned(), value.to_owned());
         self.apply(name, value).map_err(|why| Error::setup(format!("the router's {name} {why}")))
     }
 
@@ -131,7 +135,31 @@ impl Router {
     }
 
     pub(crate) fn is_default(&self) -> bool {
-        self.is_default && [self.key_encoding, self.value_encoding] == [Encoding::Raw; 2]
+        self.given.is_empty() && [self.key_encoding, self.value_encoding] == [Encoding::Raw; 2]
+    }
+
+    /// As it is stored, so that all replicas send alike.
+    pub(crate) fn to_json(&self) -> String {
+        let mut all = self.given.clone();
+        all.extend(
+            [(KEY_FORMAT, self.key_encoding), (VALUE_FORMAT, self.value_encoding)]
+                .map(|(name, encoding)| (name.to_owned(), encoding.to_string())),
+        );
+        serde_json::to_string(&all).expect("plain data")
+    }
+
+    pub(crate) fn from_json(json: &str) -> Result<Router> {
+        let all: BTreeMap<String, String> =
+            serde_json::from_str(json).map_err(|error| Error::setup(error.to_string()))?;
+        let mut router = Router::default();
+        for (name, value) in all {
+            match &*name {
+                KEY_FORMAT => router.key_encoding = value.parse()?,
+                VALUE_FORMAT => router.value_encoding = value.parse()?,
+                _ => router.set(&name, &value)?,
+            }
+        }
+        Ok(router)
     }
 
     /// A value that the pattern does not match is the topic itself.

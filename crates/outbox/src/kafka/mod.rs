@@ -26,7 +26,7 @@ const CHECKPOINT_KEY: &[u8] = b"checkpoint";
 /// For so long a dead relay with no standby holds up the readers of what it was writing.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
 /// A term begins with small transactions, so that even a slow link commits within that time.
-const ROOM_BYTES: std::ops::RangeInclusive<usize> = 64 << 10..=4 << 20;
+const ROOM_BYTES: std::ops::RangeInclusive<usize> = 64 << 10..=2 << 20;
 
 pub struct Producer<'a> {
     brokers: Arc<Brokers>,

@@ -4,7 +4,7 @@ use postgres_protocol::escape::escape_identifier;
 
 use super::connection::Connection;
 use crate::error::{Error, Result};
-use crate::event::Names;
+use crate::event::{Names, text};
 use crate::{Layout, Router};
 
 #[derive(Clone, Debug)]
@@ -85,6 +85,21 @@ impl Table {
         let mut required = names.required(router).into_iter();
         match required.find(|name| columns.iter().all(|row| row.text(0) != Some(name))) {
             Some(name) => Err(self.lacks(name, layout)),
+            None => Ok(()),
+        }
+    }
+
+    /// The stream has neither generated columns nor the rows of tables that inherit from this one.
+    pub async fn check_streamable(&self, db: &mut Connection, layout: Layout, router: &Router) -> Result<()> {
+        const ODD: &str = "SELECT 'has the generated column ' || attname FROM pg_attribute
+                WHERE attrelid = $1 AND attgenerated <> '' AND attname = ANY ($2)
+            UNION SELECT 'has tables that inherit from it' FROM pg_inherits JOIN pg_class c ON c.oid = inhparent
+                WHERE inhparent = $1 AND relkind = 'r'";
+        let names = text::to_array(Names::of(layout, router).required(router).into_iter().map(Some));
+        match db.query(ODD, &[&self.oid.unwrap_or(0).to_string(), &names]).await?.rows.pop() {
+            Some(odd) => {
+                Err(Error::setup(format!("{} {}, which CDC would not see; use --mode poll", self.sql, odd.string(0))))
+            }
             None => Ok(()),
         }
     }

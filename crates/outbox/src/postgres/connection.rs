@@ -122,7 +122,7 @@ impl Connection {
         loop {
             match self.reader.take()? {
                 Some(message) => return Ok(message),
-                None => self.reader.fill().await?,
+                None => drop(self.reader.fill().await?),
             }
         }
     }
@@ -184,13 +184,13 @@ impl Reader {
         }
     }
 
-    /// Dropping this call loses nothing.
-    pub async fn fill(&mut self) -> Result<()> {
+    /// Gives how many bytes came. Dropping this call loses nothing.
+    pub async fn fill(&mut self) -> Result<usize> {
         if self.buffer.capacity() - self.buffer.len() < READ_BYTES / 8 {
             self.buffer.reserve(READ_BYTES);
         }
         match timeout(self.patience, self.socket.read_buf(&mut self.buffer)).await {
-            Ok(Ok(1..)) => Ok(()),
+            Ok(Ok(count @ 1..)) => Ok(count),
             Ok(Ok(0)) => Err(lost(&self.host, &"it was closed")),
             Ok(Err(error)) => Err(lost(&self.host, &error)),
             Err(_) => Err(self.silent()),

@@ -14,7 +14,7 @@ use percent_encoding::percent_decode_str;
 use crate::error::{Error, Result};
 
 /// Each with its variable.
-const KEYS: [(&str, &str); 17] = [
+const KEYS: [(&str, &str); 18] = [
     ("host", "PGHOST"),
     ("hostaddr", "PGHOSTADDR"),
     ("port", "PGPORT"),
@@ -31,6 +31,7 @@ const KEYS: [(&str, &str); 17] = [
     ("sslcert", "PGSSLCERT"),
     ("sslkey", "PGSSLKEY"),
     ("sslpassword", ""),
+    ("pooler", ""),
     ("gssencmode", "PGGSSENCMODE"),
 ];
 /// The relay decides these itself.
@@ -82,6 +83,8 @@ pub struct Conninfo {
     pub connect_timeout: Duration,
     /// `None` if it is only preferred.
     pub binds_channel: Option<bool>,
+    /// A pooler is known to give each connection a session of its own.
+    pub has_session_pooler: bool,
     pub ssl_mode: SslMode,
     pub root_certificate: Option<PathBuf>,
     pub certificate: Option<PathBuf>,
@@ -148,8 +151,9 @@ impl Conninfo {
                 Some(word @ ("disable" | "require")) => Some(word == "require"),
                 Some(_) => return Err("channel_binding is disable, prefer or require".to_owned()),
             },
+            has_session_pooler: take("pooler").is_some_and(|mode| mode.eq_ignore_ascii_case("session")),
             ssl_mode: match take("sslmode").map(|word| word.to_lowercase()).as_deref() {
-                None if has_system_roots => SslMode::VerifyFull,
+                None | Some("require" | "verify-ca") if has_system_roots => SslMode::VerifyFull,
                 Some("disable") => SslMode::Disable,
                 None | Some("allow" | "prefer") => SslMode::Prefer,
                 Some("require") => SslMode::Require,
@@ -176,8 +180,7 @@ fn from_url(rest: &str) -> Result<Pairs, String> {
     };
     let (authority, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
     let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
-    if !authority.contains('@') && (path.contains('@') || query.split('=').next().is_some_and(|key| key.contains('@')))
-    {
+    if path.contains('@') || query.split('=').next().is_some_and(|key| key.contains('@')) {
         return Err("the URL has an @ after its host; in a password, write / as %2F and ? as %3F".to_owned());
     }
     let (login, servers) = authority.rsplit_once('@').unwrap_or(("", authority));
@@ -194,7 +197,7 @@ fn from_url(rest: &str) -> Result<Pairs, String> {
     let parts = parts.into_iter().chain([("dbname", path.trim_start_matches('/'))]).map(Some);
     let parameters = query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('='));
     let pairs = parts.chain(parameters).map(|pair| match pair.ok_or("a parameter of the URL has no =")? {
-        ("ssl", "true") => Ok(("sslmode".to_owned(), "require".to_owned())),
+        ("ssl", "true") => Ok(("sslmode".to_owned(), "verify-full".to_owned())),
         (key, value) => Ok((key.to_lowercase(), decode(value)?)),
     });
     pairs.collect()

@@ -51,7 +51,13 @@ pub async fn connect_to(info: &Conninfo, host: &Host, purpose: Purpose) -> Resul
     let connecting = async {
         let (socket, end_point) = open(info, host).await?;
         let mut connection = Connection::new(socket, host.clone());
-        log_in(&mut connection, info, purpose, end_point).await?;
+        let process = log_in(&mut connection, info, purpose, end_point).await?;
+        // Before any SET, which a pooler would hand on to the application's sessions.
+        if !info.has_session_pooler && connection.script("SELECT pg_backend_pid()").await?.one()?.parse(0) != process {
+            return Err(Error::setup(format!(
+                "{host} is a connection pooler; connect to Postgres itself, or if it pools whole sessions, add pooler=session"
+            )));
+        }
         let facts = connection.script(SETTINGS).await?.one()?;
         if facts.parse(1) < Some(VERSION_MIN) {
             return Err(Error::setup(format!("Postgres at {host} is too old; the outbox needs version 14 or later")));
@@ -98,12 +104,13 @@ async fn open(info: &Conninfo, host: &Host) -> Result<(Box<dyn Socket>, Option<V
     }
 }
 
+/// Gives the process that the server says it is.
 async fn log_in(
     connection: &mut Connection,
     info: &Conninfo,
     purpose: Purpose,
     end_point: Option<Vec<u8>>,
-) -> Result<()> {
+) -> Result<Option<i32>> {
     let host = connection.host().clone();
     let refuse = |why: &dyn std::fmt::Display| Error::setup(format!("cannot log in to Postgres at {host}: {why}"));
     let password = || -> Result<Secret> {
@@ -119,7 +126,7 @@ async fn log_in(
     let parameters = Vec::from_iter(parameters);
     connection.send(|out| frontend::startup_message(parameters, out)).await?;
 
-    let (mut scram, mut is_bound) = (None::<ScramSha256>, false);
+    let (mut scram, mut is_bound, mut process) = (None::<ScramSha256>, false, None);
     loop {
         let message = connection.receive().await?;
         let is_unbound = match message {
@@ -134,8 +141,9 @@ async fn log_in(
             Message::AuthenticationOk if scram.is_some() => {
                 return Err(refuse(&"it did not prove that it knows the password"));
             }
-            Message::AuthenticationOk | Message::ParameterStatus(_) | Message::BackendKeyData(_) => {}
-            Message::ReadyForQuery(_) => return Ok(()),
+            Message::AuthenticationOk | Message::ParameterStatus(_) => {}
+            Message::BackendKeyData(body) => process = Some(body.process_id()),
+            Message::ReadyForQuery(_) => return Ok(process),
             Message::AuthenticationCleartextPassword => {
                 let password = password()?;
                 connection.send(|out| frontend::password_message(password.expose().as_bytes(), out)).await?;

@@ -9,9 +9,9 @@ use super::connection::Connection;
 use super::slot::Slot;
 use super::state::{STATE, State};
 use super::{poison, status};
+use crate::Encoding;
 use crate::error::Result;
 use crate::event::{Decoder, Names, text};
-use crate::{Encoding, Router};
 
 const ROWS_MAX: usize = 100;
 /// Long enough for an idle relay to report its position.
@@ -21,8 +21,8 @@ const LOOKS_AT_SLOT: u32 = 45;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Found {
-    /// The row's id.
-    pub id: String,
+    /// The row's id, unless this is about events that have no row.
+    pub id: Option<String>,
     /// Its topic, if it has a valid one.
     pub topic: Option<String>,
     /// When it was written or set aside, in epoch milliseconds, if that is recorded.
@@ -49,10 +49,11 @@ pub enum Standing {
     Unknown,
 }
 
-pub async fn by_key(db: &mut Connection, state: &State, router: &Router, key: &[u8]) -> Result<Vec<Found>> {
+pub async fn by_key(db: &mut Connection, state: &State, key: &[u8]) -> Result<Vec<Found>> {
+    let router = &state.router;
     let (table, names) = (&state.table, Names::of(state.layout, router));
     table.check_columns(db, state.layout, router).await?;
-    let trouble = status::read(db, state, router).await?.trouble;
+    let trouble = status::read(db, state).await?.trouble;
     let [key_column, id] =
         [&names.key, &names.row_id].map(|name| escape_identifier(name.as_deref().unwrap_or_default()));
     let unquoted = serde_json::from_slice::<String>(key).ok().filter(|_| router.key_encoding == Encoding::JsonString);
@@ -67,32 +68,36 @@ pub async fn by_key(db: &mut Connection, state: &State, router: &Router, key: &[
 
     let mut found = Vec::from_iter(poison::list(db, table, 0, Some(key)).await?.into_iter().map(|poison| Found {
         standing: if poison.is_blocking { Standing::Blocking } else { Standing::DeadLetter },
-        id: poison.id,
+        id: Some(poison.id),
         topic: poison.topic,
         since_ms: Some(poison.since_ms),
         detail: poison.cause,
     }));
-    let is_passed = !rows.is_empty() && trouble.is_none() && is_slot_past_now(db, state).await?;
+    let is_passed = trouble.is_none() && is_slot_past_now(db, state).await?;
+    let why = trouble.as_deref().unwrap_or("the relay is working through the backlog");
+    if state.capture.is_some() && !is_passed && rows.is_empty() && found.is_empty() {
+        let detail = format!("no row has this key, but the slot may hold an event that left none; {why}");
+        found.push(Found { id: None, topic: None, since_ms: None, standing: Standing::Unknown, detail });
+    }
     let claimed = format!("SELECT FROM {} WHERE outbox = $1 AND $2 = ANY (pending_ids)", table.beside(STATE));
     let mut decoder = Decoder::new(state.layout, router);
     for event in rows.into_iter().filter_map(|row| decoder.row(row, None).ok()) {
         let id = event.name();
-        if found.iter().any(|poison| poison.id == id) {
+        if found.iter().any(|poison| poison.id.as_ref() == Some(&id)) {
             continue;
         }
-        let why = trouble.as_deref().unwrap_or("the relay is working through the backlog");
         let (standing, detail) = match &state.capture {
             None if db.query(&claimed, &[&table.name, &id]).await?.count > 0 => {
                 (Standing::Unknown, format!("it is in the batch that is on its way; {why}"))
             }
             Some(_) if is_passed => {
-                (Standing::Sent, "the slot has passed it, unless it is older than the slot".to_owned())
+                (Standing::Sent, "the slot has passed it, unless it is older than the slot or was discarded".to_owned())
             }
             Some(capture) if capture.keeps_rows => (Standing::Unknown, format!("sent rows stay in the table; {why}")),
             _ => (Standing::Waiting, why.to_owned()),
         };
         let topic = event.record.as_ref().ok().map(|record| record.topic.to_string());
-        found.push(Found { id, topic, since_ms: event.origin_ms(), standing, detail });
+        found.push(Found { id: Some(id), topic, since_ms: event.origin_ms(), standing, detail });
     }
     Ok(found)
 }

@@ -12,7 +12,7 @@ use super::state::{Capture, FORMAT, HOME, POISON, STATE, State};
 use super::{create, poison};
 use crate::error::{Error, Result};
 use crate::event::Names;
-use crate::rules::{Checkpoint, Origin, Position, Token};
+use crate::rules::{Checkpoint, Lsn, Origin, Position, Token};
 use crate::{ErrorKind, ExistingRows, InitOptions, Layout, Mode, Options, SentRows};
 
 const TABLES: &str = include_str!("tables.sql");
@@ -32,6 +32,9 @@ impl Init<'_> {
         self.db.script("SELECT pg_advisory_lock(1752133741, 0)").await?;
         let table = self.options.find_table(self.db).await?;
         let state = match State::read(self.db, &table).await? {
+            Some(_) if table.oid.is_none() && !self.init.reset => {
+                return Err(Error::setup(format!("{} was dropped; to begin anew, add --reset", table.sql)));
+            }
             Some(state) if state.first.is_some() && !self.init.reset => return self.confirm(state).await,
             before => self.register(table, before).await?,
         };
@@ -53,7 +56,8 @@ impl Init<'_> {
     async fn confirm(&mut self, mut state: State) -> Result<State> {
         state.check_options(self.options)?;
         if state.capture.is_some()
-            && self.capture(&state.table, state.mode(), state.layout, &state.id, Some(&state))? != state.capture
+            && self.capture(&state.table, state.mode(), state.layout, &state.id, state.capture.clone())?
+                != state.capture
         {
             return Err(Error::setup(format!("{} is set up otherwise; to change that, add --reset", state.table.sql)));
         }
@@ -64,7 +68,14 @@ impl Init<'_> {
             state.is_at_home = true;
         }
         state.check_home()?;
-        state.table.check_columns(self.db, state.layout, &self.options.router).await?;
+        let router = if self.options.router.is_default() { &state.router } else { &self.options.router };
+        state.table.check_columns(self.db, state.layout, router).await?;
+        if router.to_json() != state.router.to_json() {
+            self.hold_off_relays(&state.table).await?;
+            let sql = format!("UPDATE {} SET router = $2 WHERE outbox = $1", state.table.beside(STATE));
+            self.db.query(&sql, &[&state.table.name, &router.to_json()]).await?;
+            self.steps.push(format!("changed the router to {}", router.to_json()));
+        }
         if let Some(capture) = &state.capture {
             Slot::expect(self.db, &capture.slot).await?;
             slot::check_publication(self.db, &state.table, capture).await?;
@@ -82,13 +93,24 @@ impl Init<'_> {
         }
         self.options.check_router(layout)?;
         let id = format!("{:016x}", rand::random::<u64>());
-        let mut capture = self.capture(&table, mode, layout, &id, None)?;
+        let old = before.as_ref().and_then(|state| state.capture.as_ref());
+        let kept = before.as_ref().zip(old).map(|(before, old)| {
+            let is_ours = old.publication == own_name(&before.id);
+            Capture {
+                slot: own_name(&id),
+                publication: if is_ours { own_name(&id) } else { old.publication.clone() },
+                ..old.clone()
+            }
+        });
+        let mut capture = self.capture(&table, mode, layout, &id, kept)?;
+        let stored = before.as_ref().filter(|before| before.layout == layout && self.options.router.is_default());
+        let router = stored.map_or(&self.options.router, |before| &before.router);
         if capture.is_some() {
             slot::check_server(self.db).await?;
         }
-        if !self.db.script(&format!("SELECT pg_try_advisory_lock({})", table.lock())).await?.one()?.is_true(0) {
-            return Err(Error::setup(format!("a relay of {} is running; stop every one first", table.sql)));
-        }
+        self.hold_off_relays(&table).await?;
+        // An old slot goes, unless it is the one to adopt.
+        let old = old.filter(|old| !self.init.adopt || self.init.slot.as_ref() != Some(&old.slot));
 
         self.db.script("BEGIN").await?;
         if table.oid.is_none() && layout == Layout::Hopline {
@@ -97,9 +119,9 @@ impl Init<'_> {
             self.steps.push(format!("created the table {}", table.sql));
             table = Table::find(self.db, &table.sql).await?;
         }
-        table.check_columns(self.db, layout, &self.options.router).await?;
+        table.check_columns(self.db, layout, router).await?;
         if capture.as_ref().is_none_or(|capture| !capture.keeps_rows) {
-            let id = Names::of(layout, &self.options.router).row_id.unwrap_or_default();
+            let id = Names::of(layout, router).row_id.unwrap_or_default();
             table.check_id(self.db, &id, mode == Mode::Poll).await?;
         }
         self.add_function(&table, layout).await?;
@@ -120,26 +142,25 @@ impl Init<'_> {
         }
         table.check_rights(self.db, &[(STATE, &["SELECT", "INSERT", "UPDATE", "DELETE"])]).await?;
 
-        let old = before.as_ref().and_then(|state| state.capture.as_ref()).filter(|_| !self.init.adopt);
         if let Some(capture) = &mut capture {
+            table.check_streamable(self.db, layout, router).await?;
             self.check_slot(&table, capture, old).await?;
+            capture.membership = self.publish(&table, &capture.publication).await?;
         }
+        // Last, since a slot stays dropped if the transaction fails.
         if let Some(before) = &before {
             self.forget(before, old).await?;
         }
-        if let Some(capture) = &mut capture {
-            capture.membership = self.publish(&table, &capture.publication).await?;
-        }
         let sql = format!(
-            "INSERT INTO {state} (outbox, format, id, home, layout, mode, keeps_rows, slot, publication, membership, message_prefix)
-             VALUES ($1, {FORMAT}, $2, {HOME}, $3, $4, $5, $6, $7, $8, $9)"
+            "INSERT INTO {state} (outbox, format, id, home, layout, mode, keeps_rows, router, slot, publication, membership, message_prefix)
+             VALUES ($1, {FORMAT}, $2, {HOME}, $3, $4, $5, $6, $7, $8, $9, $10)"
         );
         let keeps_rows = capture.as_ref().is_some_and(|capture| capture.keeps_rows).to_string();
         let of_capture = capture
             .as_ref()
             .map(|c| [&c.slot, &c.publication, &c.membership, &c.message_prefix].map(|text| Some(&**text)));
-        let common =
-            [&table.name, &id, &layout.to_string(), &mode.to_string(), &keeps_rows].map(|text| Some(text.clone()));
+        let common = [&table.name, &id, &layout.to_string(), &mode.to_string(), &keeps_rows, &router.to_json()]
+            .map(|text| Some(text.clone()));
         let values = common.iter().map(Option::as_deref).chain(of_capture.unwrap_or_default());
         self.db.query_nullable(&sql, &Vec::from_iter(values)).await?;
         self.db.script("COMMIT").await?;
@@ -153,7 +174,7 @@ impl Init<'_> {
         mode: Mode,
         layout: Layout,
         id: &str,
-        present: Option<&State>,
+        present: Option<Capture>,
     ) -> Result<Option<Capture>> {
         let InitOptions { slot, publication, adopt, existing_rows, sent_rows, message_prefix, .. } = self.init;
         if mode == Mode::Poll {
@@ -174,9 +195,9 @@ impl Init<'_> {
         if *adopt && (slot.is_none() || publication.is_none() || existing_rows.is_some()) {
             return Err(Error::setup("--adopt needs --slot and --publication, and takes no --existing-rows"));
         }
-        let default = present.and_then(|state| state.capture.clone()).unwrap_or_else(|| Capture {
-            slot: format!("hopline_outbox_{id}"),
-            publication: format!("hopline_outbox_{id}"),
+        let default = present.unwrap_or_else(|| Capture {
+            slot: own_name(id),
+            publication: own_name(id),
             membership: String::new(),
             message_prefix: if table.schema == "public" {
                 table.name.clone()
@@ -192,6 +213,13 @@ impl Init<'_> {
             message_prefix: message_prefix.clone().unwrap_or(default.message_prefix),
             keeps_rows: sent_rows.map_or(default.keeps_rows, |rows| rows == SentRows::Keep),
         }))
+    }
+
+    async fn hold_off_relays(&mut self, table: &Table) -> Result<()> {
+        match self.db.script(&format!("SELECT pg_try_advisory_lock({})", table.lock())).await?.one()?.is_true(0) {
+            true => Ok(()),
+            false => Err(Error::setup(format!("a relay of {} is running; stop every one first", table.sql))),
+        }
     }
 
     async fn check_right_to_create(&mut self, table: &Table) -> Result<()> {
@@ -239,18 +267,26 @@ impl Init<'_> {
     }
 
     async fn forget(&mut self, before: &State, old: Option<&Capture>) -> Result<()> {
-        let (table, own_name) = (&before.table, format!("hopline_outbox_{}", before.id));
+        let (table, own_name) = (&before.table, own_name(&before.id));
         self.db.query(&format!("DELETE FROM {} WHERE outbox = $1", table.beside(STATE)), &[&table.name]).await?;
         poison::take_down(self.db, table).await?;
         if let Some(old) = old {
+            let is_decided = self.init.existing_rows.is_some() || self.init.adopt;
+            if !is_decided && slot::holds_events(self.db, table, old).await? {
+                return Err(Error::setup(format!(
+                    "the slot {} holds events that may not have been sent; let a relay send them, or add \
+                     --existing-rows send to give up those that have no row",
+                    old.slot
+                )));
+            }
+            if old.publication == own_name && self.init.publication.as_ref() != Some(&own_name) {
+                self.db.script(&format!("DROP PUBLICATION IF EXISTS {}", escape_identifier(&own_name))).await?;
+            }
             // A copy of a database names the slot of the original.
             const DROP: &str = "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
                 WHERE slot_name = $1 AND database = current_database()";
             if self.db.query(DROP, &[&old.slot]).await?.count > 0 {
                 self.steps.push(format!("dropped the slot {}", old.slot));
-            }
-            if old.publication == own_name {
-                self.db.script(&format!("DROP PUBLICATION IF EXISTS {}", escape_identifier(&own_name))).await?;
             }
         }
         if before.first.is_some() {
@@ -305,12 +341,12 @@ impl Init<'_> {
         let facts = self.db.script(ORIGIN).await?.one()?;
         let origin =
             Origin { system: facts.string(0), timeline: facts.parse(1).unwrap_or(1), slot: capture.slot.clone() };
-        Ok(Checkpoint::Cdc { origin, position: Position { resume, part: None } })
+        Ok(Checkpoint::Cdc { origin, position: Position { resume, part: None, newest_ms: 0 } })
     }
 
     /// A row that is here may be from before the slot or after it. So with writers held off, the stream is made to
     /// begin now, and every row is written to it anew. Gives that beginning, if there were rows.
-    async fn requeue(&mut self, state: &State) -> Result<Option<crate::rules::Lsn>> {
+    async fn requeue(&mut self, state: &State) -> Result<Option<Lsn>> {
         let table = &state.table.sql;
         if self.db.script(&format!("SELECT FROM {table} LIMIT 1")).await?.count == 0 {
             return Ok(None);
@@ -327,7 +363,17 @@ impl Init<'_> {
              INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM gone ORDER BY {order}"
         );
         let count = self.db.script(&sql).await?.count;
-        self.steps.push(format!("queued the {count} rows that were in {table}"));
+        let doubt = if state.layout == Layout::Debezium {
+            ", by the age of their transactions, which may not be their order"
+        } else {
+            ""
+        };
+        self.steps.push(format!("queued the {count} rows that were in {table}{doubt}"));
         Ok(start)
     }
+}
+
+/// Of the slot and the publication, unless others are named.
+fn own_name(id: &str) -> String {
+    format!("hopline_outbox_{id}")
 }

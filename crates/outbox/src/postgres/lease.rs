@@ -146,10 +146,11 @@ impl Store<Event> for Lease<'_> {
             poison::take_down(&mut db, table).await?;
             poison::save(&mut db, table, event, cause, poison::BLOCKING).await?;
             db.script("COMMIT").await?;
-            warn!(
-                "{notice}. It goes once that is mended; to drop it, run `hopline outbox poison discard {}`",
-                event.name()
-            );
+            let mending = match event.source {
+                Some(_) => "It goes once its topic takes it, but to change the row does not change the event",
+                None => "It goes once the row or its topic is mended",
+            };
+            warn!("{notice}. {mending}; to drop it, run `hopline outbox poison discard {}`", event.name());
             self.told = Some(notice);
         }
         metrics.is_blocked.set(1);
@@ -192,6 +193,10 @@ impl Store<Event> for Lease<'_> {
         )
         .await?;
         db.script("COMMIT").await.map(drop)
+    }
+
+    async fn halt(&mut self, cause: &str) -> Result<()> {
+        self.session.set(&format!("halt = {}", escape_literal(cause))).await
     }
 
     async fn announce(&mut self) -> Result<()> {

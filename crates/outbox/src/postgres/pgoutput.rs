@@ -37,12 +37,14 @@ pub struct Parser {
     columns: Option<Arc<[Column]>>,
     /// Of domains, which go by their base types.
     kinds: HashMap<u32, Kind>,
+    /// Since the last insert of ours. A row keeps the whole buffer that it was read into, unless it is copied.
+    other_bytes: usize,
 }
 
 impl Parser {
     /// For the table with this oid.
     pub fn new(oid: u32) -> Parser {
-        Parser { oid, columns: None, kinds: HashMap::new() }
+        Parser { oid, columns: None, kinds: HashMap::new(), other_bytes: 0 }
     }
 
     /// `None` if it is malformed.
@@ -53,6 +55,7 @@ impl Parser {
             b'w' if data.len() >= 24 => data.advance(24),
             _ => return None,
         }
+        self.other_bytes = self.other_bytes.saturating_add(data.len());
         Some(match data.try_get_u8().ok()? {
             b'B' => Item::Begin {
                 commit: lsn(&mut data)?,
@@ -75,7 +78,10 @@ impl Parser {
                 self.columns = Some(self.relation(data)?);
                 Item::Other
             }
-            b'I' if data.try_get_u32().ok()? == self.oid => Item::Insert(self.tuple(data)?),
+            b'I' if data.try_get_u32().ok()? == self.oid => {
+                let is_sparse = std::mem::take(&mut self.other_bytes) > 2 * data.len();
+                Item::Insert(self.tuple(if is_sparse { Bytes::copy_from_slice(&data) } else { data })?)
+            }
             b'M' => {
                 let (flags, _lsn, prefix) = (data.try_get_u8().ok()?, lsn(&mut data)?, string(&mut data)?);
                 let is_whole = data.try_get_u32().ok()? as usize == data.len();

@@ -45,7 +45,7 @@ pub async fn save(db: &mut Connection, table: &Table, event: &Event, cause: &str
         event.row.columns.iter().enumerate().map(|(at, column)| (column.name.clone(), event.row.text(at).into()));
     let content = (verdict == DEAD_LETTER).then(|| Value::Object(Map::from_iter(cells)).to_string());
     let record = event.record.as_ref().ok();
-    let key = record.and_then(|record| record.key.as_deref()).map(text::to_bytea);
+    let key = event.key().as_deref().map(text::to_bytea);
     let sql = format!(
         "INSERT INTO {} AS p (outbox, place, event, verdict, cause, is_message, topic, key, content)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (outbox, place)

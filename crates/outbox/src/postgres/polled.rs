@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use postgres_protocol::escape::escape_literal;
 use tokio::time::sleep;
 
 use super::lease::Session;
 use super::state::STATE;
 use crate::error::{Error, Result};
-use crate::event::{Decoder, Event};
+use crate::event::{Decoder, Event, Row};
 use crate::rules::poll::{Table, Tokens};
 use crate::rules::{Room, Token};
 
@@ -19,6 +20,7 @@ pub struct Polled<'a> {
     pause_max: Duration,
     /// The size of the last batch's rows, from which follows how many to ask for.
     row_bytes: usize,
+    was_full: bool,
     /// As they were locked.
     tokens: Option<Tokens>,
     pending_rows: u64,
@@ -31,9 +33,30 @@ impl<'a> Polled<'a> {
             decoder,
             pause_max: pause_max.max(FIRST_PAUSE),
             row_bytes: 4096,
+            was_full: false,
             tokens: None,
             pending_rows: 0,
         }
+    }
+
+    async fn read(&mut self, room: Room, filter: &str) -> Result<Vec<Event>> {
+        let state = &self.session.state;
+        let limit = room.rows.min(room.bytes / self.row_bytes + 1);
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        let keep = |row: Row| {
+            if bytes < room.bytes {
+                bytes += row.data.len();
+                rows.push(row);
+            }
+        };
+        let sql = format!("SELECT * FROM {} {filter} ORDER BY id LIMIT {limit}", state.table.sql);
+        self.session.db().await.stream(&sql, keep).await?;
+        self.was_full = rows.len() == limit || bytes >= room.bytes;
+        if !rows.is_empty() {
+            self.row_bytes = bytes / rows.len() + 1;
+        }
+        let events = rows.into_iter().map(|row| self.decoder.row(row, None));
+        events.collect::<Result<_, _>>().map_err(|column| state.table.lacks(&column, state.layout))
     }
 }
 
@@ -72,22 +95,18 @@ impl Table<Event> for Polled<'_> {
     }
 
     async fn select(&mut self, room: Room) -> Result<Vec<Event>> {
-        let state = &self.session.state;
-        let limit = room.rows.min(room.bytes / self.row_bytes + 1);
-        let (mut rows, mut bytes) = (Vec::new(), 0);
-        let keep = |row: crate::event::Row| {
-            if bytes < room.bytes {
-                bytes += row.data.len();
-                rows.push(row);
-            }
-        };
-        let sql = format!("SELECT * FROM {} ORDER BY id LIMIT {limit}", state.table.sql);
-        self.session.db().await.stream(&sql, keep).await?;
-        if !rows.is_empty() {
-            self.row_bytes = bytes / rows.len() + 1;
+        self.read(room, "").await
+    }
+
+    /// Only in a backlog. Otherwise the rows that come meanwhile would wait for one more batch.
+    async fn select_behind(&mut self, pending: &[Event], room: Room) -> Result<Vec<Event>> {
+        if !self.was_full {
+            return Ok(Vec::new());
         }
-        let events = rows.into_iter().map(|row| self.decoder.row(row, None));
-        events.collect::<Result<_, _>>().map_err(|column| state.table.lacks(&column, state.layout))
+        let ids = Vec::from_iter(pending.iter().filter_map(Event::row_id));
+        let ids = escape_literal(&format!("{{{}}}", ids.join(",")));
+        // In this form, version 14 too looks the ids up by hash.
+        self.read(room, &format!("WHERE (id = ANY ({ids})) IS NOT TRUE")).await
     }
 
     async fn claim(&mut self, done: &Token, rows: &[Event]) -> Result<Option<Token>> {

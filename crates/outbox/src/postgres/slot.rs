@@ -52,27 +52,42 @@ impl Slot {
 pub async fn check_server(db: &mut Connection) -> Result<()> {
     const SERVER: &str = "
         SELECT current_setting('wal_level'), quote_ident(rolname), rolsuper OR rolreplication
-            OR EXISTS (SELECT FROM pg_roles r WHERE r.rolname = 'rds_replication' AND pg_has_role(r.oid, 'member'))
+            OR EXISTS (SELECT FROM pg_roles r WHERE r.rolname = 'rds_replication' AND pg_has_role(r.oid, 'member')),
+            strpos(current_setting('synchronous_standby_names'), '*') > 0
         FROM pg_roles WHERE rolname = current_user";
     let facts = db.query(SERVER, &[]).await?.one()?;
     match (facts.string(0), facts.string(1)) {
         (level, _) if level != "logical" => Err(Error::setup(format!(
             "CDC needs wal_level=logical, and it is {level}; run ALTER SYSTEM SET wal_level = logical and restart \
-             Postgres, or use --mode poll"
+             Postgres (on RDS, set rds.logical_replication), or use --mode poll"
         ))),
         (_, user) if !facts.is_true(2) => {
             Err(Error::setup(format!("CDC needs a user that may replicate; run ALTER ROLE {user} REPLICATION")))
         }
+        // The relay would then vouch for commits as if it were a standby, and its own deletes would wait for it.
+        _ if facts.is_true(3) => Err(Error::outage(
+            "with a * in synchronous_standby_names, Postgres may take the relay for a standby; name the standbys there",
+        )),
         _ => Ok(()),
     }
+}
+
+/// Whether a slot that could still be read has any insert or message left.
+pub async fn holds_events(db: &mut Connection, table: &Table, capture: &Capture) -> Result<bool> {
+    const PEEK: &str = "SELECT FROM pg_logical_slot_peek_binary_changes($1, NULL, NULL,
+        'proto_version', '1', 'publication_names', quote_ident($2), 'messages', 'true')
+        WHERE chr(get_byte(data, 0)) IN ('I', 'M') LIMIT 1";
+    let is_sound = Slot::read(db, &capture.slot).await?.is_some_and(|slot| slot.is_usable && !slot.is_lost)
+        && membership(db, table, &capture.publication).await?.as_ref() == Ok(&capture.membership);
+    Ok(is_sound && db.query(PEEK, &[&capture.slot, &capture.publication]).await?.count > 0)
 }
 
 /// What ties the table to the publication, or how it fails to publish every insert whole.
 pub async fn membership(db: &mut Connection, table: &Table, publication: &str) -> Result<Result<String, &'static str>> {
     // Version 14 has neither row filters nor column lists, so they are asked for by name.
     const PUBLICATION: &str = "
-        SELECT concat_ws('/', p.oid, r.oid, $2::oid), pubinsert,
-            EXISTS (SELECT FROM pg_publication_tables t WHERE (t.pubname, schemaname, tablename) = (p.pubname, $3, $4)),
+        SELECT concat_ws('/', p.oid, r.oid, to_regclass(format('%I.%I', $3::text, $4::text))::oid), pubinsert,
+            EXISTS (SELECT FROM pg_publication_tables t WHERE (t.pubname, schemaname, tablename) = (p.pubname, $3::text, $4::text)),
             coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NULL
         FROM pg_publication p LEFT JOIN pg_publication_rel r ON (prpubid, prrelid) = (p.oid, $2::oid) WHERE p.pubname = $1";
     let oid = table.oid.unwrap_or(0).to_string();

@@ -8,7 +8,7 @@ use super::connection::Connection;
 use crate::error::{Error, Result};
 use crate::event::Row;
 use crate::rules::Checkpoint;
-use crate::{Layout, Mode, Options, kafka};
+use crate::{Layout, Mode, Options, Router, kafka};
 
 pub const FORMAT: u32 = 1;
 pub const STATE: &str = "hopline_outbox_state";
@@ -24,6 +24,7 @@ pub struct State {
     /// Random, so that outboxes never share a name in Kafka.
     pub id: String,
     pub layout: Layout,
+    pub router: Router,
     /// `None` when it is polled.
     pub capture: Option<Capture>,
     /// `None` until it is wholly set up.
@@ -32,6 +33,7 @@ pub struct State {
     pub is_at_home: bool,
     pub leader: Option<String>,
     pub trouble: Option<String>,
+    halt: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,7 +64,15 @@ impl State {
         let state = State::read(db, &table).await?.filter(|state| state.first.is_some());
         let state =
             state.ok_or_else(|| Error::setup(format!("{} is not set up; run `hopline outbox init`", table.sql)))?;
-        state.check_options(options).map(|()| state)
+        state.check_options(options)?;
+        if !options.router.is_default() && options.router.to_json() != state.router.to_json() {
+            return Err(Error::setup(format!(
+                "{} is set up with the router {}; leave those flags out, or store the new ones with `hopline outbox init`",
+                table.sql,
+                state.router.to_json()
+            )));
+        }
+        Ok(state)
     }
 
     pub async fn read(db: &mut Connection, table: &Table) -> Result<Option<State>> {
@@ -87,6 +97,8 @@ impl State {
             table: table.clone(),
             id: text("id"),
             layout: text("layout").parse().map_err(|_| damaged(&"has a layout that this hopline does not know"))?,
+            router: Router::from_json(&text("router"))
+                .map_err(|why| damaged(&format_args!("has a bad router: {why}")))?,
             capture: (text("mode") == Mode::Cdc.to_string()).then(|| Capture {
                 slot: text("slot"),
                 publication: text("publication"),
@@ -99,6 +111,7 @@ impl State {
             is_at_home: text("is_at_home") == "t",
             leader: cell("leader"),
             trouble: cell("trouble"),
+            halt: cell("halt"),
         })
     }
 
@@ -113,8 +126,11 @@ impl State {
         options.check_router(layout)
     }
 
-    /// A copy that went on under the original's name would fence it, and move its checkpoint.
+    /// Fails after a lasting halt, and in a copy: that would fence the original, and move its checkpoint.
     pub fn check_home(&self) -> Result<()> {
+        if let Some(cause) = &self.halt {
+            return Err(Error::diverged(cause));
+        }
         if self.is_at_home {
             return Ok(());
         }

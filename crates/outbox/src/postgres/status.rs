@@ -8,7 +8,7 @@ use super::slot::Slot;
 use super::state::{POISON, State};
 use crate::error::Result;
 use crate::event::{Names, text};
-use crate::{Layout, Mode, Router};
+use crate::{Layout, Mode};
 
 /// How an outbox stands.
 #[derive(Clone, Debug)]
@@ -40,8 +40,8 @@ pub struct Status {
     pub checkpoint_topic: String,
 }
 
-pub async fn read(db: &mut Connection, state: &State, router: &Router) -> Result<Status> {
-    let (table, names) = (&state.table, Names::of(state.layout, router));
+pub async fn read(db: &mut Connection, state: &State) -> Result<Status> {
+    let (table, names) = (&state.table, Names::of(state.layout, &state.router));
     table.check_rights(db, &[(&table.name, &["SELECT"]), (POISON, &["SELECT"])]).await?;
     let is_led = db.script(&table.lock_holder()).await?.count > 0;
     let backlog = match (state.keeps_rows(), names.created.as_deref().map(escape_identifier)) {

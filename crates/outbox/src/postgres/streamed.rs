@@ -29,6 +29,8 @@ const TICK: Duration = Duration::from_millis(500);
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 /// When the stream is this far behind the clock, full batches matter more than a moment's delay.
 const BEHIND_MS: i64 = 1000;
+const READ_BYTES_MIN: usize = 16 << 10;
+const NAP: Duration = Duration::from_millis(2);
 const LINGER: Duration = Duration::from_millis(5);
 
 pub struct Streamed<'a> {
@@ -47,6 +49,7 @@ pub struct Streamed<'a> {
     source: Source,
     next_tick: Instant,
     heard: Instant,
+    read_bytes: usize,
     has_warned: bool,
     /// The rows to delete, and their transactions.
     sent_ids: Vec<String>,
@@ -77,6 +80,7 @@ impl<'a> Streamed<'a> {
             source: Source::default(),
             next_tick: Instant::now(),
             heard: Instant::now(),
+            read_bytes: 0,
             has_warned: false,
             sent_ids: Vec::new(),
             sent_xids: BTreeSet::new(),
@@ -102,7 +106,7 @@ impl<'a> Streamed<'a> {
             Item::Keepalive(lsn) => Change::Keepalive(lsn),
             Item::Begin { commit, time_ms, xid } => {
                 self.source = Source { commit, commit_ms: time_ms, xid, number: 0 };
-                Change::Begin { commit }
+                Change::Begin { commit, time_ms }
             }
             Item::Commit { end } => Change::Commit { end },
             Item::Insert(row) => Change::Event(self.decoder.row(row, Some(next())).map_err(|column| {
@@ -191,13 +195,17 @@ impl Stream<Event> for Streamed<'_> {
                 }
                 None => {
                     let is_behind = clock_ms() - self.source.commit_ms > BEHIND_MS;
+                    if is_behind && self.read_bytes < READ_BYTES_MIN && self.source.number > 0 {
+                        // To wake a reader for each row costs the server more than the row does.
+                        sleep(NAP).await;
+                    }
                     let filled = match (has_rows, is_behind) {
                         (false, _) => timeout_at(self.next_tick, reader.fill()).await.ok(),
                         (true, true) => timeout(LINGER, reader.fill()).await.ok(),
                         (true, false) => at_once(reader.fill()).await,
                     };
                     match filled {
-                        Some(filled) => self.heard = filled.map(|()| Instant::now())?,
+                        Some(filled) => (self.read_bytes, self.heard) = (filled?, Instant::now()),
                         None if has_rows => return Ok(Input::Lull),
                         None if self.heard.elapsed() > reader.patience => return Err(reader.silent()),
                         None => {}

@@ -5,6 +5,7 @@ CREATE TABLE IF NOT EXISTS {state} (
     home text NOT NULL,
     layout text NOT NULL,
     mode text NOT NULL,
+    router jsonb NOT NULL DEFAULT '{}',
     slot text,
     publication text,
     membership text,
@@ -15,6 +16,7 @@ CREATE TABLE IF NOT EXISTS {state} (
     lease text,
     leader text,
     trouble text,
+    halt text,
     done text,
     pending text,
     pending_ids bigint[]

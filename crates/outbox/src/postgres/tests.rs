@@ -33,7 +33,7 @@ fn urls_pairs_and_variables_read_as_in_libpq() {
     }
     let mode = |text| Conninfo::parse(text, |name| (name == "PGUSER").then(|| "u".to_owned())).unwrap().ssl_mode;
     let modes = ["", "postgres://h?ssl=true", "sslmode=Verify-CA", "sslrootcert=system"].map(mode);
-    assert_eq!(modes, [SslMode::Prefer, SslMode::Require, SslMode::VerifyCa, SslMode::VerifyFull]);
+    assert_eq!(modes, [SslMode::Prefer, SslMode::VerifyFull, SslMode::VerifyCa, SslMode::VerifyFull]);
 }
 
 #[test]
@@ -41,6 +41,7 @@ fn a_mistake_is_named_and_never_quoted() {
     for (text, cause) in [
         ("postgres://u:s3/cr3t@h/d", "write / as %2F"),
         ("postgres://u:s3?cr3t@h/d", "write / as %2F"),
+        ("postgres://u:s@3cr3t/x@h/d", "write / as %2F"),
         ("postgres://u:s3cr3t", "not a number"),
         ("mysql://u:s3cr3t@h", "begins postgres://"),
         ("s3cr3t", "expected postgres://"),

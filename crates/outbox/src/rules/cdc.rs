@@ -4,7 +4,7 @@
 //! Invariant: the slot is told only a position that Kafka has committed, and only after the rows before it are
 //! deleted. So a slot that is ahead of the checkpoint was moved by someone else, and a restart finds what is left.
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Standing};
 use super::gate::Gate;
 use super::history::History;
 use super::{Change, Checkpoint, Lsn, Origin, Position, Row, Sink, Store, commit_alone, of_another_mode, start};
@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 /// An idle outbox commits what others wrote at every so many ticks.
 const TICKS_PER_CHECKPOINT: u32 = 6;
 /// Sent rows are deleted at each tick, and when there are this many.
-const UNSWEPT_MAX: usize = 20_000;
+const UNSWEPT_MAX: usize = 4000;
 
 pub enum Input<R> {
     Change(Change<R>),
@@ -51,7 +51,11 @@ pub async fn lead<R: Row>(
     let history = stream.history().await?;
     let confirmed = match history.check(&origin, &position) {
         Ok(()) => stream.open().await?,
-        Err(cause) => return Err(Error::diverged(format_args!("the checkpoint in {} {cause}", sink.name()))),
+        Err(cause) => {
+            // The log will grow past the checkpoint, and then this check would pass.
+            let cause = format!("the checkpoint in {} {cause}", sink.name());
+            return store.halt(&cause).await.and(Err(Error::diverged(cause)));
+        }
     };
     if confirmed > position.resume {
         return Err(Error::diverged(format_args!(
@@ -118,7 +122,7 @@ impl<R: Row, St: Store<R>, Sr: Stream<R>, Si: Sink<R>> Term<'_, R, St, Sr, Si> {
 
     async fn take(&mut self, change: Change<R>) -> Result<()> {
         match change {
-            Change::Begin { commit } if self.cursor.begin(commit) => {}
+            Change::Begin { commit, time_ms } if self.cursor.begin(commit, time_ms) => {}
             Change::Begin { .. } => {
                 return Err(Error::diverged(format_args!(
                     "the slot {} left out a transaction that the checkpoint in {} holds a part of",
@@ -127,7 +131,17 @@ impl<R: Row, St: Store<R>, Sr: Stream<R>, Si: Sink<R>> Term<'_, R, St, Sr, Si> {
                 )));
             }
             Change::Event(row) => {
-                let Some(position) = self.cursor.event() else { return self.note_sent(&row).await };
+                let position = match self.cursor.event() {
+                    Standing::New(position) => position,
+                    Standing::Sent => return self.note_sent(&row).await,
+                    Standing::Foreign => {
+                        return Err(Error::diverged(format_args!(
+                            "the slot {} has events that were never sent before the checkpoint in {}, as after a restore",
+                            self.origin.slot,
+                            self.sink.name()
+                        )));
+                    }
+                };
                 // A transaction is split only if it does not fit by itself.
                 while !self.has_room_for(&row) {
                     self.send(if self.whole > 0 { self.whole } else { self.rows.len() }).await?;

@@ -32,6 +32,8 @@ pub struct Position {
     pub resume: Lsn,
     /// A transaction that was sent in part: its commit record, and how many of its events.
     pub part: Option<(Lsn, u64)>,
+    /// The latest commit time of any event that was sent. One before `resume` with a later time is from another past.
+    pub newest_ms: i64,
 }
 
 /// A place in the write-ahead log.
@@ -111,7 +113,7 @@ mod tests {
     #[test]
     fn format_1_is_read_and_written_as_released() {
         let origin = Origin { system: "7301".into(), timeline: 2, slot: "s".into() };
-        let position = Position { resume: Lsn(0x1_0000_00A0), part: Some((Lsn(0x1_0000_0FFF), 7)) };
+        let position = Position { resume: Lsn(0x1_0000_00A0), part: Some((Lsn(0x1_0000_0FFF), 7)), newest_ms: 1500 };
         let expected = [Checkpoint::Poll { token: Token("00ff".into()) }, Checkpoint::Cdc { origin, position }];
         let stored = Vec::from_iter(include_str!("../../formats/1/checkpoints.jsonl").lines());
         assert_eq!(stored, expected.each_ref().map(Checkpoint::encode));

@@ -8,6 +8,7 @@ use super::{Lsn, Position};
 pub enum Change<R> {
     Begin {
         commit: Lsn,
+        time_ms: i64,
     },
     Event(R),
     Commit {
@@ -24,29 +25,39 @@ pub struct Cursor {
     passed: Lsn,
     /// The transaction in hand, and how many of its events have come.
     open: Option<(Lsn, u64)>,
+    time_ms: i64,
+}
+
+pub enum Standing {
+    /// With the checkpoint that covers it.
+    New(Position),
+    Sent,
+    /// The checkpoint covers its place, but it was committed after every event that was sent. So the log was written
+    /// again, after a restore that kept its timeline.
+    Foreign,
 }
 
 impl Cursor {
     pub fn new(checkpoint: Position) -> Cursor {
-        Cursor { reached: checkpoint, passed: Lsn(0), open: None }
+        Cursor { reached: checkpoint, passed: Lsn(0), open: None, time_ms: 0 }
     }
 
     /// False if the stream has left out the rest of a transaction that was sent in part.
-    pub fn begin(&mut self, commit: Lsn) -> bool {
-        self.open = Some((commit, 0));
+    pub fn begin(&mut self, commit: Lsn, time_ms: i64) -> bool {
+        (self.open, self.time_ms) = (Some((commit, 0)), time_ms);
         self.reached.part.is_none_or(|(unfinished, _)| commit <= unfinished)
     }
 
-    /// The checkpoint that covers this event, or `None` if Kafka has it already.
-    pub fn event(&mut self) -> Option<Position> {
-        let (commit, count) = self.open.as_mut()?;
+    pub fn event(&mut self) -> Standing {
+        let Some((commit, count)) = &mut self.open else { return Standing::Foreign };
         *count += 1;
         let is_in_part = self.reached.part.is_some_and(|(unfinished, sent)| *commit == unfinished && *count <= sent);
         if *commit < self.reached.resume || is_in_part {
-            return None;
+            return if self.time_ms > self.reached.newest_ms { Standing::Foreign } else { Standing::Sent };
         }
         self.reached.part = Some((*commit, *count));
-        Some(self.reached)
+        self.reached.newest_ms = self.reached.newest_ms.max(self.time_ms);
+        Standing::New(self.reached)
     }
 
     pub fn commit(&mut self, end: Lsn) {

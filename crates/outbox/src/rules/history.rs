@@ -60,7 +60,8 @@ mod tests {
             ("b", 3, 10, None, "system b"),
         ] {
             let origin = Origin { system: system.into(), timeline, slot: "s".into() };
-            let verdict = history.check(&origin, &Position { resume: Lsn(resume), part }).err().unwrap_or_default();
+            let verdict =
+                history.check(&origin, &Position { resume: Lsn(resume), part, newest_ms: 0 }).err().unwrap_or_default();
             assert!(verdict.contains(expected) && verdict.is_empty() == expected.is_empty(), "{expected}: {verdict}");
         }
     }

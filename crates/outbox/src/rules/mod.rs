@@ -81,6 +81,8 @@ pub trait Store<R> {
     /// The rows that were dead-lettered or discarded, and that no checkpoint is known to have passed.
     async fn set_aside(&mut self) -> Result<HashSet<Place>>;
     async fn mark_passed(&mut self, places: &[Place]) -> Result<()>;
+    /// Keeps every relay from leading, until the outbox is reset.
+    async fn halt(&mut self, cause: &str) -> Result<()>;
     /// All is checked, and rows will flow.
     async fn announce(&mut self) -> Result<()>;
 }

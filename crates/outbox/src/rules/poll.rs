@@ -2,6 +2,8 @@
 //!
 //! Invariant: a row is deleted only when Kafka holds its token, and is not claimed again until that token is settled.
 
+use futures_util::future::try_join;
+
 use super::gate::Gate;
 use super::{Checkpoint, Room, Row, Sink, Store, Token, of_another_mode, start};
 use crate::OnPoison;
@@ -23,6 +25,8 @@ pub trait Table<R> {
     async fn delete_pending(&mut self) -> Result<()>;
     /// The rows with the lowest ids. It keeps no cursor, since a lower id may be committed after a higher one.
     async fn select(&mut self, room: Room) -> Result<Vec<R>>;
+    /// Outside a transaction, what [`Table::select`] would give with `pending` gone. It may give none.
+    async fn select_behind(&mut self, pending: &[R], room: Room) -> Result<Vec<R>>;
     /// Commits durably, which makes the rows durable too. Gives the new pending token, if there are rows.
     async fn claim(&mut self, done: &Token, rows: &[R]) -> Result<Option<Token>>;
     /// Waits until there are rows, or the relay is to stop.
@@ -41,6 +45,7 @@ pub async fn lead<R: Row>(
         return Err(of_another_mode(sink));
     };
     let (mut gate, mut rows_max, mut is_announced) = (Gate::new(policy), usize::MAX, false);
+    let mut next = Vec::new();
     loop {
         let tokens = table.lock().await?;
         if tokens.pending.as_ref() == Some(&committed) {
@@ -56,7 +61,10 @@ pub async fn lead<R: Row>(
             return table.claim(&committed, &[]).await.map(drop);
         }
         let room = sink.room();
-        let rows = table.select(Room { rows: room.rows.min(rows_max), ..room }).await?;
+        let rows = match std::mem::take(&mut next) {
+            read if read.is_empty() => table.select(Room { rows: room.rows.min(rows_max), ..room }).await?,
+            read => read,
+        };
         let pending = table.claim(&committed, &rows).await?;
         if !std::mem::replace(&mut is_announced, true) {
             store.announce().await?;
@@ -67,8 +75,11 @@ pub async fn lead<R: Row>(
         rows_max = if admitted < rows.len() { admitted.max(1) } else { usize::MAX };
         match pending {
             Some(token) if admitted == rows.len() => {
-                if gate.commit(store, sink, &rows, &Checkpoint::Poll { token: token.clone() }).await? {
-                    committed = token;
+                // Postgres reads on while Kafka writes. Those rows are the next only if this batch is committed.
+                let checkpoint = Checkpoint::Poll { token: token.clone() };
+                let committing = gate.commit(store, sink, &rows, &checkpoint);
+                if let (behind, true) = try_join(table.select_behind(&rows, room), committing).await? {
+                    (committed, next) = (token, behind);
                 }
             }
             Some(_) => {}

@@ -62,3 +62,36 @@ fn a_changed_slot_or_publication_halts_and_a_reset_sends_what_was_left() {
     rig.expect(&["0", "1", "2", "3", "4", "5", "6", "7", "8"]);
     assert_eq!(rig.db.value("SELECT count(*) FROM pg_replication_slots"), "1");
 }
+
+#[test]
+fn a_reset_keeps_the_settings_and_no_failed_one_costs_the_slot() {
+    let rig = Rig::bare();
+    let table = "CREATE TABLE outbox (id uuid, aggregatetype text, aggregateid text, payload text)";
+    rig.db.run(&format!("{table}; CREATE PUBLICATION whole FOR ALL TABLES; CREATE PUBLICATION empty"));
+    let outbox = |arguments: &[&str]| rig.outbox(&[arguments, &["--table", "outbox"]].concat());
+    let route = format!("route.topic.replacement={}", rig.topic);
+    let settings =
+        ["--message-prefix", "own", "--publication", "whole", "--router", &route, "--value-format", "json-string"];
+    outbox(&[&["init", "--layout", "debezium"], &settings[..]].concat()).exits(0);
+    let emit = |value: &str| {
+        let content = format!(r#"{{"aggregatetype": "a", "aggregateid": "k", "payload": "{value}"}}"#);
+        rig.db.run(&format!("SELECT pg_logical_emit_message(true, 'own', '{content}')"));
+    };
+    emit("1");
+    outbox(&["init", "--reset"]).exits(2).says(&["holds events that may not have been sent"]);
+    outbox(&["init", "--reset", "--publication", "empty", "--existing-rows", "send"])
+        .exits(2)
+        .says(&["does not cover"]);
+    outbox(&["run", "--key-format", "json-string"]).exits(2).says(&["is set up with the router", "json-string"]);
+    let relay = rig.lead(&["--table", "outbox"]);
+    rig.expect(&[r#""1""#]);
+    relay.stop().exits(0);
+
+    rig.db.wait_until("NOT EXISTS (SELECT FROM pg_replication_slots WHERE active AND database = current_database())");
+    outbox(&["init", "--reset", "--existing-rows", "send"]).exits(0);
+    let relay = rig.lead(&["--table", "outbox"]);
+    emit("2");
+    rig.expect(&[r#""1""#, r#""2""#]);
+    rig.db.run(&format!("DROP TABLE outbox; {table}"));
+    relay.ended().exits(2).says(&["the publication whole", "dropped and made anew"]);
+}

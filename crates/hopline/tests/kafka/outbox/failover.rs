@@ -95,3 +95,35 @@ fn a_restored_dump_halts(mode: &str) {
     }
     rig.expect(&["1", "2"]);
 }
+
+/// It has the same system id and timeline, and its slot, so only its log tells.
+#[test]
+fn a_restored_disk_halts_however_far_its_log_has_grown() {
+    use std::process::Command;
+    let mut postgres = Postgres::start(&["fsync=off"]);
+    let (rig, data) = (Rig::on(&postgres, Kafka::shared()).set_up("cdc"), postgres.data());
+    rig.lead(&[]).stop().exits(0);
+    let copy = |postgres: &mut Postgres, script: &str| {
+        postgres.end(Signal::INT);
+        testbed::output(Command::new("sh").args(["-c", script]).arg(&data)).unwrap();
+        postgres.restart();
+    };
+    let grow = |bytes: u32| rig.db.run(&format!("SELECT pg_logical_emit_message(true, 'other', repeat('x', {bytes}))"));
+    copy(&mut postgres, r#"cp -pR "$0" "$0.copy""#);
+    let relay = rig.lead(&[]);
+    grow(1_000_000);
+    rig.send(&["lost"]);
+    rig.await_empty();
+    relay.stop().exits(0);
+
+    for (is_seen_early, cause) in [(true, "the server's log ends at"), (false, "events that were never sent")] {
+        copy(&mut postgres, r#"rm -r "$0" && cp -pR "$0.copy" "$0""#);
+        if is_seen_early {
+            rig.spawn(&[]).ended().exits(2).says(&[cause]);
+        }
+        rig.send(&["in its place"]);
+        grow(2_000_000);
+        rig.spawn(&[]).ended().exits(2).says(&[cause, &rig.checkpoint_topic()]);
+        assert_eq!(rig.status()["backlog_rows"], 1);
+    }
+}

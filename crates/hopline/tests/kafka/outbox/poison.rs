@@ -106,6 +106,7 @@ fn dead_letters_are_kept_whole_through_crashes_and_can_be_retried(mode: &str) {
         assert!(row["cause"].as_str().unwrap().contains(cause), "{row}");
     }
     assert_eq!(rig.status()["dead_letters"], 7);
+    listed(&rig).only("id", "1").are("key topic", &["k -"]);
     rig.kafka.create_placed(&late, &[vec![2]], &[]);
     rig.outbox(&["poison", "retry", "13"]).exits(0);
     rig.outbox(&["poison", "retry", "13"]).exits(2);

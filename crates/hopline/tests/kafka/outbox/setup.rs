@@ -109,6 +109,13 @@ fn a_missing_privilege_or_wal_level_is_named_with_its_statement() {
     let rig = Rig { db: stock.new_database(), ..rig };
     rig.outbox(&["init", "--mode", "cdc"]).exits(2).says(&["ALTER SYSTEM SET wal_level = logical", "--mode poll"]);
     rig.outbox(&["init"]).exits(0);
+    rig.db.run("DROP TABLE hopline_outbox");
+    rig.outbox(&["init"]).exits(2).says(&["was dropped; to begin anew, add --reset"]);
+    rig.outbox(&["init", "--reset"]).exits(0);
+
+    let starred = Postgres::start(&["synchronous_standby_names=*", "synchronous_commit=local", "fsync=off"]);
+    let rig = Rig { db: starred.new_database(), ..rig };
+    rig.outbox(&["init", "--mode", "cdc"]).exits(2).says(&["a * in synchronous_standby_names"]);
 }
 
 #[test]

@@ -84,6 +84,10 @@ impl Store<Row> for Life {
         self.leased("passed", |world| world.poison.extend(verdicts.clone())).await
     }
 
+    async fn halt(&mut self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
     async fn announce(&mut self) -> Result<()> {
         self.leased("announce", |_| ()).await
     }
@@ -105,6 +109,16 @@ impl Table<Row> for Life {
     async fn select(&mut self, room: Room) -> Result<Vec<Row>> {
         self.plain("select", |world, own| {
             world.table.values().filter(|row| !own.deleting.contains(&row.id)).take(room.rows).copied().collect()
+        })
+        .await
+    }
+
+    async fn select_behind(&mut self, pending: &[Row], room: Room) -> Result<Vec<Row>> {
+        if self.id.is_multiple_of(2) {
+            return Ok(Vec::new());
+        }
+        self.plain("behind", |world, _| {
+            world.table.values().filter(|row| !pending.contains(row)).take(room.rows).copied().collect()
         })
         .await
     }
@@ -164,7 +178,7 @@ impl Stream<Row> for Life {
                     return Input::Change(Change::Keepalive(own.streamed_to));
                 };
                 own.streamed_to = Lsn(commit.0 + 2);
-                own.inbox.push_back(Change::Begin { commit: *commit });
+                own.inbox.push_back(Change::Begin { commit: *commit, time_ms: rows[0].id as i64 });
                 own.inbox.extend(rows.iter().copied().map(Change::Event));
                 own.inbox.push_back(Change::Commit { end: own.streamed_to });
             }

@@ -112,7 +112,7 @@ impl World {
             Mode::Poll => Checkpoint::Poll { token: token.clone() },
             Mode::Cdc => Checkpoint::Cdc {
                 origin: Origin { system: "s".to_owned(), timeline: 1, slot: "slot".to_owned() },
-                position: Position { resume: Lsn(0), part: None },
+                position: Position { resume: Lsn(0), part: None, newest_ms: 0 },
             },
         };
         World {
