@@ -43,6 +43,7 @@ fn a_standby_that_lagged_halts(mode: &str) {
     rig.send(&["lost"]);
     rig.await_empty();
     relay.stop().exits(0);
+    rig.db.run("SELECT pg_switch_wal()");
     primary.end(Signal::INT);
     standbys[0].restart();
     let [lagging, whole, short] = standbys.each_ref().map(|standby| at(&rig, standby));
@@ -51,7 +52,9 @@ fn a_standby_that_lagged_halts(mode: &str) {
         whole.db.run(PROMOTE);
         whole.spawn(&[]).ended().exits(2).says(&[&format!("the slot {} is gone", whole.state("slot")), "init --reset"]);
         short.db.run(PROMOTE);
-        std::fs::remove_file(standbys[2].data().join("pg_wal/000000010000000000000001")).ok();
+        let log = standbys[2].data().join("pg_wal").read_dir().unwrap().map(Result::unwrap);
+        let of_the_primary = log.filter(|file| file.file_name().to_string_lossy().starts_with("00000001"));
+        of_the_primary.for_each(|file| std::fs::remove_file(file.path()).unwrap());
         short.spawn(&[]).ended().exits(2).says(&[&short.state("slot"), "has already been removed", "init --reset"]);
     }
     lagging.db.run(PROMOTE);
