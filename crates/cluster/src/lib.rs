@@ -29,7 +29,9 @@ pub mod raw {
     pub use crate::settings::{read_file, read_text};
 }
 
-pub use brokers::{Brokers, Extent, Fault, Membership, Outgoing, Placement, SizeLimit, TopicRules, Transactor};
+pub use brokers::{
+    Brokers, Cursor, Extent, Fault, Membership, Outgoing, Placement, SizeLimit, Tailed, TopicRules, Transactor,
+};
 pub use clients::{Clients, Native};
 pub use error::Error;
 pub use facts::{Group, GroupKind, Groups, OpenTransaction, Plan, Span, Topic};

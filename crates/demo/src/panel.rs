@@ -120,7 +120,7 @@ fn control(fault: Fault, faults: &Faults, names: &Names) -> Markup {
                 button.button id=(button_id(fault)) aria-describedby=(about) { (label) }
                 span role="status" { (badge(tone, shown)) }
             }
-            p id=(about) { (before) " " a href=(href) { (place) } (after) }
+            p id=(about) { (before) " " a href=(href) { (place) } (after) @if state == State::On && fault != Fault::Duplicate { " It raises " a href="/alarms" { "an alarm" } "." } }
         }
     }
 }

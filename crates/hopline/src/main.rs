@@ -49,7 +49,9 @@ enum Command {
     Doctor(commands::doctor::Args),
     Gateway(commands::gateway::Args),
     Outbox(commands::outbox::Args),
+    Alarms(commands::alarms::Args),
     Broker(commands::broker::Args),
+    Registry(commands::registry::Args),
     /// Print log and index files, as kafka-dump-log does
     DumpLog(drop_in::Raw),
     /// Print partitions' offsets, as kafka-get-offsets does
@@ -82,7 +84,9 @@ fn main() -> ExitCode {
         Command::Doctor(args) => args.run(),
         Command::Gateway(args) => args.run(),
         Command::Outbox(args) => args.run(),
+        Command::Alarms(args) => args.run(),
         Command::Broker(args) => args.run(),
+        Command::Registry(args) => args.run(),
         Command::DumpLog(raw) => return commands::dump_log::run(raw.arguments),
         Command::GetOffsets(raw) => return commands::get_offsets::run(raw.arguments),
         Command::Transactions(raw) => return commands::transactions::run(raw.arguments),

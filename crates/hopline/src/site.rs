@@ -18,6 +18,15 @@ pub fn run(work: impl AsyncFnOnce(Stop) -> anyhow::Result<()>) -> anyhow::Result
     result.inspect(|()| info!("stopped")).map(|()| Exit::Fine)
 }
 
+/// As [`run`], for work that is one sequence of steps. More threads would only cost wake-ups, and a heap each.
+pub fn run_on_one_thread(work: impl AsyncFnOnce(Stop) -> anyhow::Result<()>) -> anyhow::Result<Exit> {
+    log::start();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(async { work(Stop::on_signals()?).await });
+    runtime.shutdown_background();
+    result.inspect(|()| info!("stopped")).map(|()| Exit::Fine)
+}
+
 /// Warns of a door that is left open.
 pub async fn bind(listen: &Address, metrics_listen: Option<&Address>, access: &AccessArgs) -> anyhow::Result<Server> {
     let access = access.access()?;

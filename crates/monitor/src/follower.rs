@@ -10,11 +10,11 @@ use hopline_inspect::watch::Glimpse;
 use hopline_journey::clock_ms;
 use hopline_journey::live::{Look, Tracker};
 use tokio::sync::watch;
-use tokio::task::{block_in_place, yield_now};
+use tokio::task::{JoinSet, block_in_place, yield_now};
 use tokio::time::{Instant, sleep_until};
 
 use crate::transactions::Watcher;
-use crate::{Error, Published};
+use crate::{Error, Monitor, Published, alarms};
 
 /// From one look to the next. On a cluster so large that a look is slow, it is a few times that look's length.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -33,6 +33,8 @@ type Glimpses = watch::Sender<Arc<Glimpse>>;
 pub struct Follower {
     tracing: Tracing,
     watcher: Watcher,
+    /// With the drop rate.
+    alarming: (Monitor, f64),
 }
 
 struct Tracing {
@@ -90,15 +92,20 @@ impl Follower {
         published: watch::Sender<Published>,
         (glimpses, watcher): (Glimpses, Watcher),
         max_bytes_per_second: Option<u64>,
+        alarming: (Monitor, f64),
     ) -> Self {
         let (source, told) = (Arc::new(source), BTreeSet::new());
         let tracing = Tracing { source, glimpses, tracker, published, max_bytes_per_second, first_topics, told };
-        Follower { tracing, watcher }
+        Follower { tracing, watcher, alarming }
     }
 
     /// Follows the cluster until `stop`. It waits out any trouble with the cluster, and fails only when the store does.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let Follower { mut tracing, watcher } = self;
+        let Follower { mut tracing, watcher, alarming: (monitor, drop_rate) } = self;
+        // Tasks of their own, since a long write to the store holds this one up.
+        let mut tasks = JoinSet::new();
+        tasks.spawn(alarms::raise(monitor.clone(), drop_rate));
+        tasks.spawn(async move { monitor.alarms().run().await });
         let source = tracing.source.clone();
         // Each write is whole, so the loop may be left wherever it waits.
         tokio::select! {
@@ -107,6 +114,7 @@ impl Follower {
             error = tracing.follow() => return Err(error),
             never = watcher.run(&source) => match never {},
         }
+        tasks.shutdown().await;
         Ok(block_in_place(|| tracing.tracker.close())?)
     }
 }

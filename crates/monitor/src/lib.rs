@@ -2,11 +2,13 @@
 //!
 //! Internal to hopline: its interface may change with any release.
 
+mod alarms;
 mod follower;
 mod transactions;
 
 use std::sync::Arc;
 
+use hopline_alarms::{Desk, DeskOptions};
 use hopline_cluster::{Settings, Source};
 use hopline_inspect::watch::{Excerpt, ExcerptError, Transactions};
 use hopline_journey::Options;
@@ -25,6 +27,9 @@ pub struct Config {
     /// Delete the stored journeys first, once the cluster is known to be there.
     pub rebuild: bool,
     pub max_bytes_per_second: Option<u64>,
+    pub alarms: DeskOptions,
+    /// The share of a step's recent traces that may be dropped without an alarm.
+    pub drop_rate: f64,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +38,8 @@ pub enum Error {
     Cluster(#[from] hopline_cluster::Error),
     #[error(transparent)]
     Journey(#[from] hopline_journey::Error),
+    #[error(transparent)]
+    Alarms(#[from] hopline_alarms::Error),
 }
 
 /// What the follower has made known so far.
@@ -40,6 +47,7 @@ pub enum Error {
 pub struct Monitor {
     published: watch::Receiver<Published>,
     watched: Watched,
+    desk: Arc<Desk>,
 }
 
 struct Published {
@@ -50,6 +58,10 @@ struct Published {
 impl Monitor {
     pub fn view(&self) -> Arc<View> {
         self.published.borrow().view.clone()
+    }
+
+    pub fn alarms(&self) -> &Desk {
+        &self.desk
     }
 
     /// Why the cluster cannot be read just now.
@@ -70,7 +82,8 @@ impl Monitor {
 
 /// Reaches the cluster, opens the store and takes a first look. It needs a multi-thread runtime.
 pub async fn start(config: Config) -> Result<(Monitor, Follower), Error> {
-    let Config { settings, options, keeping, dir, rebuild, max_bytes_per_second } = config;
+    let Config { settings, options, keeping, dir, rebuild, max_bytes_per_second, alarms, drop_rate } = config;
+    let desk = Arc::new(Desk::open(dir.path(), alarms)?);
     let source = Source::connect(&settings).await?;
     if rebuild {
         block_in_place(|| dir.forget_journeys())?;
@@ -83,6 +96,10 @@ pub async fn start(config: Config) -> Result<(Monitor, Follower), Error> {
     // Until it has seen the groups, a view would call every unread record unknown.
     let topics = follower::look(&source, &mut tracker, &glimpses).await?;
     let (published, monitor) = watch::channel(Published { view: Arc::new(tracker.view()), outage: None });
-    let follower = Follower::new(source, tracker, topics, published, (glimpses, watcher), max_bytes_per_second);
-    Ok((Monitor { published: monitor, watched }, follower))
+    let monitor = Monitor { published: monitor, watched, desk };
+    let alarming = (monitor.clone(), drop_rate);
+    Ok((
+        monitor,
+        Follower::new(source, tracker, topics, published, (glimpses, watcher), max_bytes_per_second, alarming),
+    ))
 }

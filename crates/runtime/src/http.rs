@@ -130,7 +130,7 @@ pub fn without_secrets(url: &str) -> String {
     split(url).map_or_else(|| "the URL given".to_owned(), |(server, path)| format!("{server}{path}"))
 }
 
-fn split(url: &str) -> Option<(Origin, String)> {
+pub(crate) fn split(url: &str) -> Option<(Origin, String)> {
     let uri: Uri = url.parse().ok()?;
     let host_and_port = uri.authority()?.as_str().rsplit('@').next()?;
     Some((format!("{}://{host_and_port}", uri.scheme_str()?).parse().ok()?, uri.path().to_owned()))
@@ -140,7 +140,7 @@ fn split(url: &str) -> Option<(Origin, String)> {
     deprecated,
     reason = "ring has no post-quantum key exchange, but the provider that has takes minutes to build"
 )]
-fn config(server: &Origin, roots: RootCerts) -> ConfigBuilder<AgentScope> {
+pub(crate) fn config(server: &Origin, roots: RootCerts) -> ConfigBuilder<AgentScope> {
     let tls = TlsConfig::builder()
         .root_certs(roots)
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));

@@ -2,6 +2,7 @@
 //! any release.
 
 pub mod accepting;
+mod endpoint;
 pub mod frames;
 pub mod http;
 mod listen;
@@ -9,10 +10,12 @@ pub mod probes;
 pub mod rows;
 mod secret;
 mod stop;
+pub mod stored;
 pub mod text;
 pub mod tls;
 pub mod values;
 
+pub use endpoint::Endpoint;
 pub use listen::{Address, BindError};
 pub use secret::Secret;
 pub use stop::Stop;

@@ -143,3 +143,5 @@ function on(type, selector, handle, options) {
     localStorage.setItem("theme", root.dataset.theme);
   });
 }
+
+on("change", "#choose-all", (_, box) => all("#alarms tbody input").forEach((one) => (one.checked = box.checked)));

@@ -33,12 +33,20 @@ const SECURITY_HEADERS: [(&str, &str); 7] = [
     ("cache-control", "no-store"),
 ];
 
+/// Who a request is from, as far as that is known.
+#[derive(Clone)]
+pub struct User {
+    pub name: String,
+    pub peer: IpAddr,
+}
+
 /// The request with its body read, or the answer that refuses it.
 pub async fn admit(rules: &Rules, request: Request, peer: IpAddr) -> Result<Request, Response> {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     if let Err(refusal) = rules.decide(&head, peer) {
         return Err(refuse(refusal, &head.uri));
     }
+    head.extensions.insert(User { name: rules.user(&head.headers, peer).to_owned(), peer });
     let (status, message) = match timeout(BODY_TIME_MAX, to_bytes(body, BODY_BYTES_MAX)).await {
         Ok(Ok(body)) => return Ok(Request::from_parts(head, Body::from(body))),
         Ok(Err(_)) => (StatusCode::PAYLOAD_TOO_LARGE, "the request's body is over 64 KiB, or cut short"),

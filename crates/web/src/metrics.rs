@@ -9,6 +9,7 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::get;
+use hopline_alarms::Counts;
 use hopline_journey::clock_ms;
 use hopline_journey::live::{Status, StepSummary};
 use hopline_runtime::probes::METRICS_CONTENT_TYPE;
@@ -29,10 +30,10 @@ pub fn router() -> Router<App> {
 }
 
 async fn metrics(State(app): State<App>) -> Result<impl IntoResponse, Failure> {
-    let is_cut_off = app.monitor.outage().is_some();
+    let (is_cut_off, alarms) = (app.monitor.outage().is_some(), app.monitor.alarms().counts());
     let text = app.ask_for_metrics(move |view| {
         let steps = view.recent(clock_ms().saturating_sub(RECENT_MS))?.steps;
-        Ok(Scrape::new(view.status().clone(), is_cut_off, steps).into_text())
+        Ok(Scrape { alarms, ..Scrape::new(view.status().clone(), is_cut_off, steps) }.into_text())
     });
     Ok(([(header::CONTENT_TYPE, METRICS_CONTENT_TYPE)], text.await?.map_err(Failure::internal)?))
 }
@@ -43,6 +44,7 @@ struct Scrape {
     is_cut_off: bool,
     steps: Vec<StepSummary>,
     steps_omitted: usize,
+    alarms: Counts,
 }
 
 type Labels<'a> = Vec<(&'static str, &'a str)>;
@@ -50,7 +52,7 @@ type Labels<'a> = Vec<(&'static str, &'a str)>;
 impl Scrape {
     fn new(status: Status, is_cut_off: bool, mut steps: Vec<StepSummary>) -> Scrape {
         let steps_omitted = keep_worst(&mut steps, STEPS_MAX);
-        Scrape { status, is_cut_off, steps, steps_omitted }
+        Scrape { status, is_cut_off, steps, steps_omitted, alarms: Counts::default() }
     }
 
     fn into_text(self) -> Result<String, fmt::Error> {
@@ -91,6 +93,25 @@ impl Scrape {
             ("steps_omitted", "Steps that have no series, as there are too many.", self.steps_omitted as f64),
         ];
         gauges.into_iter().try_for_each(|(name, help, value)| gauge(out, name, help, [(vec![], value)]))
+    }
+
+    fn write_alarms(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let active = self.alarms.active.iter().map(|((source, priority), count)| {
+            (
+                vec![("source", source.name()), ("priority", priority.map_or("none", |known| known.symbol()))],
+                *count as f64,
+            )
+        });
+        gauge(out, "alarms_active", "Alarms that call for an operator.", active)?;
+        gauge(out, "alarms_unacknowledged", "Latched alarms.", [(vec![], self.alarms.unacknowledged as f64)])?;
+        gauge(out, "alarms_suppressed", "Alarms that are suppressed.", [(vec![], self.alarms.suppressed as f64)])?;
+        let outcomes = ["sent", "failed", "dropped"].map(|outcome| vec![("outcome", outcome)]);
+        counter(
+            out,
+            "notifications",
+            "Notifications, and attempts that failed.",
+            outcomes.into_iter().zip(self.alarms.notifications),
+        )
     }
 
     fn write_steps(&self, out: &mut DescriptorEncoder) -> fmt::Result {
@@ -140,6 +161,7 @@ impl Collector for Scrape {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         self.write_counters(&mut out)?;
         self.write_gauges(&mut out)?;
+        self.write_alarms(&mut out)?;
         self.write_steps(&mut out)
     }
 }

@@ -118,6 +118,12 @@ impl BatchBuilder {
         self.skip(1)
     }
 
+    /// Makes room for so many bytes of records, so that they are not moved as it grows.
+    pub fn with_capacity(mut self, bytes: usize) -> Self {
+        self.records.reserve(bytes);
+        self
+    }
+
     pub fn record_count(&self) -> i32 {
         self.count
     }

@@ -84,7 +84,7 @@ impl Brokers {
     }
 }
 
-fn request(isolation: Isolation, targets: &[Target], offsets: &[i64], bytes: usize) -> FetchRequest {
+pub(super) fn request(isolation: Isolation, targets: &[Target], offsets: &[i64], bytes: usize) -> FetchRequest {
     let bytes = i32::try_from(bytes).unwrap_or(i32::MAX);
     let mut offsets = offsets.iter().copied();
     let partition = |(partition, leader): &Target| {
@@ -103,7 +103,7 @@ fn request(isolation: Isolation, targets: &[Target], offsets: &[i64], bytes: usi
         .with_topics(by_topic(targets, partition, topic))
 }
 
-fn fetched(data: PartitionData, isolation: Isolation) -> Result<Fetched, Fault> {
+pub(super) fn fetched(data: PartitionData, isolation: Isolation) -> Result<Fetched, Fault> {
     Fault::check(data.error_code)?;
     let aborted = data.aborted_transactions.iter().flatten();
     Ok(Fetched {

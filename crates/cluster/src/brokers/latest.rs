@@ -1,12 +1,10 @@
 //! The newest committed value of a key, as a compacted topic holds it.
 
-use std::ops::Range;
-
-use hopline_wire::{BatchError, Marker, Scratch, batches};
 use kafka_protocol::ResponseError::CorruptMessage;
 
-use super::fetch::{Fetched, Isolation};
+use super::fetch::Isolation;
 use super::metadata::{Partition, topic_name};
+use super::tail::{Tailed, committed};
 use super::{Brokers, Extent, Fault};
 
 const FIRST_WINDOW: i64 = 16;
@@ -28,7 +26,17 @@ impl Brokers {
             while !rest.is_empty() {
                 let fetched = self.fetch_from(&partition, Isolation::Committed, rest.start, FETCH_BYTES).await?;
                 let Some(fetched) = fetched else { break };
-                newest = last_value(fetched, key, &mut rest).map_err(|_| Fault::Kafka(CorruptMessage))?.or(newest);
+                let mut is_damaged = false;
+                committed(fetched, &mut rest.start, |tailed| match tailed {
+                    Tailed::Record(record) if record.offset < end && record.key == Some(key) => {
+                        newest = Some(record.value.map(<[u8]>::to_vec));
+                    }
+                    Tailed::Damaged(_) => is_damaged = true,
+                    _ => {}
+                })?;
+                if is_damaged {
+                    return Err(Fault::Kafka(CorruptMessage));
+                }
             }
             if let Some(value) = newest {
                 return Ok(value);
@@ -37,29 +45,4 @@ impl Brokers {
         }
         Ok(None)
     }
-}
-
-/// Moves `rest` past the batches that it read. `Some(None)` is a tombstone.
-fn last_value(fetched: Fetched, key: &[u8], rest: &mut Range<i64>) -> Result<Option<Option<Vec<u8>>>, BatchError> {
-    let Fetched { records, mut aborted, .. } = fetched;
-    let (mut scratch, mut newest) = (Scratch::new(), None);
-    for (index, batch) in batches(&records).enumerate() {
-        let batch = match batch {
-            Err(BatchError::CutOff { .. }) if index > 0 => break,
-            batch => batch?,
-        };
-        let begun = |&(producer, first): &(i64, i64)| producer == batch.producer_id() && first <= batch.last_offset();
-        if batch.marker() == Ok(Some(Marker::Abort)) {
-            aborted.retain(|transaction| !begun(transaction));
-        } else if !(batch.is_control() || batch.is_transactional() && aborted.iter().any(begun)) {
-            for record in batch.records(&mut scratch)? {
-                let record = record?;
-                if rest.contains(&record.offset) && record.key == Some(key) {
-                    newest = Some(record.value.map(<[u8]>::to_vec));
-                }
-            }
-        }
-        rest.start = rest.start.max(batch.last_offset() + 1);
-    }
-    Ok(newest)
 }

@@ -9,26 +9,19 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use hopline_wire::BatchBuilder;
 use kafka_protocol::ResponseError::{ConcurrentTransactions, OperationNotAttempted};
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
-use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{
-    AddPartitionsToTxnRequest, EndTxnRequest, FindCoordinatorRequest, InitProducerIdRequest, ProduceRequest,
-    TransactionalId,
+    AddPartitionsToTxnRequest, EndTxnRequest, FindCoordinatorRequest, InitProducerIdRequest, TransactionalId,
 };
 use tokio::time::{Instant, sleep};
 
 use super::connection::Call;
 use super::fault::{FAILOVER_TIME, Retry};
-use super::leaders::{Target, by_topic};
 use super::metadata::{Partition, topic_name};
-use super::writes::outcomes;
-use super::{Brokers, Fault};
+use super::{Brokers, Fault, Outgoing};
 
 const TRANSACTION: i8 = 1;
-const ALL_REPLICAS: i16 = -1;
 
 impl Call for FindCoordinatorRequest {
     const SPOKEN: RangeInclusive<i16> = 1..=3;
@@ -52,13 +45,6 @@ pub struct Transactor {
     id: i64,
     epoch: i16,
     sequences: BTreeMap<Partition, i32>,
-}
-
-/// Records for one partition.
-pub struct Outgoing<'a> {
-    pub topic: &'a str,
-    pub partition: i32,
-    pub batch: BatchBuilder,
 }
 
 impl Transactor {
@@ -100,31 +86,16 @@ impl Transactor {
         .await
     }
 
-    /// Writes at most one batch to each partition, and waits for all replicas in sync. Gives the outcomes in order.
-    pub async fn write(&mut self, batches: Vec<Outgoing<'_>>) -> Vec<Result<(), Fault>> {
-        let (mut partitions, mut bytes) = (Vec::new(), BTreeMap::new());
+    /// As [`Brokers::write`], but no batch is written twice.
+    pub async fn write(&mut self, batches: Vec<Outgoing<'_>>) -> Vec<Result<i64, Fault>> {
+        let mut numbered = Vec::new();
         for Outgoing { topic, partition, batch } in batches {
-            let partition = Partition::new(&topic_name(topic), partition);
-            let sequence = self.sequences.entry(partition.clone()).or_default();
+            let sequence = self.sequences.entry(Partition::new(&topic_name(topic), partition)).or_default();
             let batch = batch.transactional(self.id, self.epoch).producer(self.id, self.epoch, *sequence);
             *sequence = sequence.wrapping_add(batch.record_count()) & i32::MAX;
-            bytes.insert(partition.clone(), Bytes::from(batch.build()));
-            partitions.push(partition);
+            numbered.push(Outgoing { topic, partition, batch });
         }
-        let request = |targets: &[Target]| {
-            let data = |(partition, _): &Target| {
-                PartitionProduceData::default().with_index(partition.index).with_records(bytes.get(partition).cloned())
-            };
-            let topic = |name, data| TopicProduceData::default().with_name(name).with_partition_data(data);
-            ProduceRequest::default()
-                .with_transactional_id(Some(self.name.clone()))
-                .with_acks(ALL_REPLICAS)
-                .with_timeout_ms(self.timeout_ms)
-                .with_topic_data(by_topic(targets, data, topic))
-        };
-        let sorted = Vec::from_iter(bytes.keys().cloned());
-        let mut answers = self.brokers.ask_leaders(&sorted, request, outcomes).await;
-        partitions.iter().map(|partition| answers.remove(partition).unwrap_or(Err(Fault::Unanswered))).collect()
+        self.brokers.produce(numbered, Some(&self.name)).await
     }
 
     pub async fn commit(&mut self) -> Result<(), Fault> {

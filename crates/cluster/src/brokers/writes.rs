@@ -1,14 +1,17 @@
 //! What it takes to write whole batches: a topic, its size limit, and the write itself.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
-use hopline_wire::Codec;
+use hopline_wire::{BatchBuilder, Codec};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use kafka_protocol::messages::{CreateTopicsRequest, DescribeConfigsRequest, ProduceRequest, ProduceResponse};
+use kafka_protocol::messages::{
+    CreateTopicsRequest, DescribeConfigsRequest, ProduceRequest, ProduceResponse, TransactionalId,
+};
 
 use super::connection::Call;
 use super::fault::Retry;
@@ -20,6 +23,7 @@ const TOPIC: i8 = 2;
 const TIMEOUT_MS: i32 = 20_000;
 /// Asks for the cluster's default.
 const DEFAULT: i16 = -1;
+const ALL_REPLICAS: i16 = -1;
 
 impl Call for ProduceRequest {
     /// Later ones name topics by id.
@@ -39,6 +43,13 @@ pub struct SizeLimit {
     pub codec: Option<Codec>,
 }
 
+/// Records for one partition.
+pub struct Outgoing<'a> {
+    pub topic: &'a str,
+    pub partition: i32,
+    pub batch: BatchBuilder,
+}
+
 /// What a topic asks of the records that are written to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TopicRules {
@@ -54,16 +65,25 @@ impl Brokers {
             .await
     }
 
-    /// One compacted partition for state that must outlive a broker: it has three replicas where there are that many
-    /// brokers, since many clusters leave the default at one.
-    pub async fn create_state_topic(&self, name: &str) -> Result<bool, Fault> {
-        let settings = [("cleanup.policy", "compact"), ("segment.bytes", "16777216")];
-        let setting = |(name, value): (&'static str, &'static str)| {
+    /// One partition for state that must outlive a broker: it has three replicas where there are that many brokers,
+    /// since many clusters leave the default at one. Only the first setting is needed: hosted clusters forbid many.
+    pub async fn create_state_topic(
+        &self,
+        name: &str,
+        settings: &[(&'static str, &'static str)],
+    ) -> Result<bool, Fault> {
+        let setting = |&(name, value): &(&'static str, &'static str)| {
             CreatableTopicConfig::default().with_name(name.into()).with_value(Some(value.into()))
         };
         let replicas = if self.view().nodes().len() >= 3 { 3 } else { DEFAULT };
         let topic = CreatableTopic::default().with_num_partitions(1).with_replication_factor(replicas);
-        self.create(topic.with_configs(settings.map(setting).into()), name).await
+        let with = |count: usize| topic.clone().with_configs(settings.iter().take(count).map(setting).collect());
+        match self.create(with(settings.len()), name).await {
+            Err(Fault::Kafka(ResponseError::InvalidConfig | ResponseError::PolicyViolation)) => {
+                self.create(with(1), name).await
+            }
+            result => result,
+        }
     }
 
     async fn create(&self, topic: CreatableTopic, name: &str) -> Result<bool, Fault> {
@@ -120,6 +140,38 @@ impl Brokers {
         Ok(TopicRules { size, needs_keys: cleanup.is_some_and(|policy| policy.contains("compact")) })
     }
 
+    /// Writes at most one batch to each partition, and waits for all replicas in sync. Gives the first offset of each,
+    /// in order. When a broker fails meanwhile, a batch may be written twice.
+    pub async fn write(&self, batches: Vec<Outgoing<'_>>) -> Vec<Result<i64, Fault>> {
+        self.produce(batches, None).await
+    }
+
+    pub(super) async fn produce(
+        &self,
+        batches: Vec<Outgoing<'_>>,
+        transaction: Option<&TransactionalId>,
+    ) -> Vec<Result<i64, Fault>> {
+        let (mut partitions, mut bytes) = (Vec::new(), BTreeMap::new());
+        for Outgoing { topic, partition, batch } in batches {
+            let partition = Partition::new(&topic_name(topic), partition);
+            bytes.insert(partition.clone(), Bytes::from(batch.build()));
+            partitions.push(partition);
+        }
+        let request = |targets: &[Target]| {
+            let data = |(partition, _): &Target| {
+                PartitionProduceData::default().with_index(partition.index).with_records(bytes.get(partition).cloned())
+            };
+            let topic = |name, data| TopicProduceData::default().with_name(name).with_partition_data(data);
+            ProduceRequest::default()
+                .with_transactional_id(transaction.cloned())
+                .with_acks(ALL_REPLICAS)
+                .with_timeout_ms(TIMEOUT_MS / 2)
+                .with_topic_data(by_topic(targets, data, topic))
+        };
+        let mut answers = self.ask_leaders(&Vec::from_iter(bytes.keys().cloned()), request, outcomes).await;
+        partitions.iter().map(|partition| answers.remove(partition).unwrap_or(Err(Fault::Unanswered))).collect()
+    }
+
     /// Writes to the `turn`th of the partitions that have a leader, and waits for that leader alone. When a broker
     /// fails meanwhile, the batch may be written twice.
     pub async fn append(&self, topic: &str, turn: usize, batch: &Bytes) -> Result<(), Fault> {
@@ -144,14 +196,16 @@ impl Brokers {
             request.with_topic_data(by_topic(targets, data, topic))
         };
         let mut answers = self.ask_leaders(std::slice::from_ref(&partition), request, outcomes).await;
-        answers.remove(&partition).unwrap_or(Err(Fault::Unanswered))
+        answers.remove(&partition).unwrap_or(Err(Fault::Unanswered)).map(drop)
     }
 }
 
-pub(super) fn outcomes(answer: ProduceResponse) -> Answers<()> {
+fn outcomes(answer: ProduceResponse) -> Answers<i64> {
     let topics = answer.responses.iter();
     let results = topics.flat_map(|topic| topic.partition_responses.iter().map(move |result| (topic, result)));
     results
-        .map(|(topic, result)| (Partition::new(&topic.name, result.index), Fault::check(result.error_code)))
+        .map(|(topic, result)| {
+            (Partition::new(&topic.name, result.index), Fault::check(result.error_code).map(|()| result.base_offset))
+        })
         .collect()
 }

@@ -1,6 +1,7 @@
 //! Flags that several commands share.
 
 mod access;
+mod alarms;
 mod kafka;
 mod postgres;
 mod secret;
@@ -9,6 +10,7 @@ mod stamping;
 pub mod times;
 
 pub use access::AccessArgs;
+pub use alarms::{DeskArgs, JawsArgs};
 pub use kafka::{KafkaArgs, mask_stray_secret};
 pub use postgres::OutboxArgs;
 pub use source::{ReadArgs, SourceArgs};

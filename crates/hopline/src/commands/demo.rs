@@ -140,6 +140,8 @@ impl Run<'_> {
             dir,
             rebuild: false,
             max_bytes_per_second: None,
+            alarms: Default::default(),
+            drop_rate: 0.01,
         };
 
         demo.create().await?;

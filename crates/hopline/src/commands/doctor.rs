@@ -21,7 +21,7 @@ struct Command {
     traces: bool,
 }
 
-const COMMANDS: [Command; 12] = [
+const COMMANDS: [Command; 13] = [
     Command { name: "report", needs: hopline_journey::rights, traces: true },
     Command { name: "trace", needs: hopline_journey::rights, traces: true },
     Command { name: "routes", needs: hopline_journey::rights, traces: true },
@@ -33,6 +33,7 @@ const COMMANDS: [Command; 12] = [
     Command { name: "abort", needs: |options| rights::abort(&topics(options)), traces: false },
     Command { name: "gateway", needs: |options| hopline_gateway::rights(&options.marker_topic), traces: false },
     Command { name: "outbox", needs: outbox, traces: false },
+    Command { name: "alarms", needs: |_| hopline_alarms::rights(), traces: false },
     Command { name: "demo", needs: |_| hopline_demo::rights(), traces: false },
 ];
 

@@ -1,3 +1,4 @@
+pub mod alarms;
 pub mod broker;
 pub mod demo;
 pub mod doctor;
@@ -6,6 +7,7 @@ pub mod gateway;
 pub mod get_offsets;
 pub mod inspect;
 pub mod outbox;
+pub mod registry;
 pub mod report;
 pub mod routes;
 pub mod serve;

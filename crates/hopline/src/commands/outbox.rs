@@ -180,7 +180,7 @@ impl Run {
         options.service = self.service.unwrap_or(options.service);
         options.pipeline = self.pipeline.unwrap_or(options.pipeline);
         let relay = Relay::new(self.outbox.outbox()?, internal::kafka(self.kafka.settings()?), options);
-        site::run(async |stop| {
+        site::run_on_one_thread(async |stop| {
             let mut _probes = None;
             if let Some(address) = &self.metrics_listen {
                 let (mut registry, watched) = (Registry::default(), relay.clone());
@@ -188,8 +188,7 @@ impl Run {
                 let obstacle = move || (!watched.is_ready()).then_some("it neither leads nor stands by");
                 _probes = Some(probes::serve(address, registry, obstacle).await?);
             }
-            // On a worker, where its connections' tasks wake it without a change of thread.
-            Ok(tokio::spawn(async move { relay.run(stop.asked()).await }).await??)
+            Ok(relay.run(stop.asked()).await?)
         })
     }
 }

@@ -35,6 +35,11 @@ impl Rows {
 
     pub fn finish(&mut self) -> io::Result<()> {
         self.begin()?;
+        self.flush()
+    }
+
+    /// For rows that go on coming.
+    pub fn flush(&mut self) -> io::Result<()> {
         self.table.flush(&mut self.out)?;
         self.out.flush()
     }

@@ -31,9 +31,8 @@ CREATE TABLE hopline_outbox_state (
     halt text,
     done text,
     pending text,
-    pending_ids bigint[]
+    pending_runs bigint[][]
 );
-ALTER TABLE hopline_outbox_state ALTER pending_ids SET STORAGE EXTERNAL;
 CREATE TABLE hopline_outbox_poison (
     outbox text,
     place text,

@@ -70,6 +70,10 @@ impl Event {
         self.row.text(self.id_at?)
     }
 
+    pub fn has_integer_id(&self) -> bool {
+        self.id_at.is_some_and(|at| self.row.columns[at].kind == Kind::Integer)
+    }
+
     /// Also of a row that makes no record.
     pub fn key(&self) -> Option<Bytes> {
         self.record.as_ref().map_or_else(|_| self.row.bytes(self.key_at?).ok()?, |record| record.key.clone())

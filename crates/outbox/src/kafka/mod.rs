@@ -52,7 +52,7 @@ pub async fn create_checkpoint_topic(brokers: &Brokers, name: &str) -> Result<bo
     if let [Ok(1..)] = brokers.partition_counts(&[name]).await.map_err(failure)?[..] {
         return Ok(false);
     }
-    brokers.create_state_topic(name).await.map_err(|fault| match fault {
+    brokers.create_state_topic(name, &[("cleanup.policy", "compact"), ("segment.bytes", "16777216")]).await.map_err(|fault| match fault {
         Fault::Kafka(TopicAuthorizationFailed | ClusterAuthorizationFailed | PolicyViolation) => Error::setup(format!(
             "cannot create the checkpoint topic {name}; grant what `hopline doctor --for outbox` prints, or run \
              `kafka-topics.sh --create --topic {name} --partitions 1 --config cleanup.policy=compact`"
@@ -193,7 +193,7 @@ impl<'a> Producer<'a> {
             .write(vec![Outgoing { topic: name, partition: 0, batch }])
             .await
             .into_iter()
-            .collect::<Result<(), _>>()?;
+            .collect::<Result<Vec<_>, _>>()?;
         transactor.commit().await.map(|()| Outcome::Committed)
     }
 }

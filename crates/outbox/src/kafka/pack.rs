@@ -12,6 +12,8 @@ use crate::event::{Event, Record, Stamper};
 
 /// The most that a record's lengths, offset and timestamp take.
 const FRAMING_BYTES: usize = 36;
+/// For all the batches of one transaction, ahead of need.
+const RESERVED_BYTES_MAX: usize = 4 << 20;
 
 pub struct Packer {
     pub partitioner: Partitioner,
@@ -65,6 +67,7 @@ impl Packer {
     /// Records with no key all go to the `turn`th partition.
     pub fn pack<'e>(&self, events: &[&'e Event], topics: &Topics, turn: usize, now_ms: i64) -> Queues<'e> {
         let (mut queues, mut list) = (Queues::default(), HeaderList::default());
+        let mut unreserved = RESERVED_BYTES_MAX;
         for (index, event) in events.iter().enumerate() {
             let record = event.record.as_ref().expect("it was checked");
             let topic = topics.get(&record.topic);
@@ -84,7 +87,10 @@ impl Packer {
 
             let bytes = BatchHeader::SIZE + size_at_most(record, &list);
             if queue.back().is_none_or(|last| last.batch.payload_bytes() + bytes > topic.batch_bytes) {
-                queue.push_back(Packed { batch: BatchBuilder::new(0).codec(self.codec), rows: index..=index });
+                let likely_bytes = (bytes * (events.len() - index) / partitions).min(topic.batch_bytes).min(unreserved);
+                unreserved -= likely_bytes;
+                let batch = BatchBuilder::new(0).codec(self.codec).with_capacity(likely_bytes);
+                queue.push_back(Packed { batch, rows: index..=index });
             }
             let last = queue.back_mut().expect("just made");
             last.rows = *last.rows.start()..=index;

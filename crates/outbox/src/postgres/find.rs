@@ -79,7 +79,11 @@ pub async fn by_key(db: &mut Connection, state: &State, key: &[u8]) -> Result<Ve
         let detail = format!("no row has this key, but the slot may hold an event that left none; {why}");
         found.push(Found { id: None, topic: None, since_ms: None, standing: Standing::Unknown, detail });
     }
-    let claimed = format!("SELECT FROM {} WHERE outbox = $1 AND $2 = ANY (pending_ids)", table.beside(STATE));
+    let claimed = format!(
+        "SELECT FROM {}, generate_subscripts(pending_runs, 1) n
+         WHERE outbox = $1 AND $2 BETWEEN pending_runs[n][1] AND pending_runs[n][2]",
+        table.beside(STATE)
+    );
     let mut decoder = Decoder::new(state.layout, router);
     for event in rows.into_iter().filter_map(|row| decoder.row(row, None).ok()) {
         let id = event.name();

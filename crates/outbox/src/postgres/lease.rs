@@ -61,7 +61,7 @@ impl<'a> Session<'a> {
     ) -> Result<Session<'a>> {
         // An outbox's statistics say that it is empty just when it is not, so the planner must keep to its index.
         const SETTINGS: &str = "SET synchronous_commit = on; SET statement_timeout = '50s'; \
-            SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off";
+            SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET enable_material = off";
         db.script(SETTINGS).await?;
         let lease = Token::random();
         let ours = format!("outbox = {} AND lease = '{}'", escape_literal(&state.table.name), lease.0);

@@ -12,6 +12,7 @@ mod passfile;
 mod pgoutput;
 pub mod poison;
 pub mod polled;
+mod runs;
 pub mod slot;
 pub mod state;
 pub mod status;

@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use postgres_protocol::escape::escape_literal;
 use tokio::time::sleep;
 
 use super::lease::Session;
+use super::runs;
 use super::state::STATE;
 use crate::error::{Error, Result};
 use crate::event::{Decoder, Event, Row};
 use crate::rules::poll::{Table, Tokens};
 use crate::rules::{Room, Token};
 
+/// With more, to test a row against each costs more than a look-up.
+const RUNS_MAX: usize = 8;
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 
 pub struct Polled<'a> {
@@ -64,7 +66,8 @@ impl Table<Event> for Polled<'_> {
     async fn lock(&mut self) -> Result<Tokens> {
         let Session { state, ours, .. } = self.session;
         let sql = format!(
-            "BEGIN; SELECT done, pending, cardinality(pending_ids) FROM {} WHERE {ours} FOR UPDATE",
+            "BEGIN; SELECT done, pending, (SELECT sum(pending_runs[n][2] - pending_runs[n][1] + 1) FROM generate_subscripts(pending_runs, 1) n)
+             FROM {} WHERE {ours} FOR UPDATE",
             state.table.beside(STATE)
         );
         let row = self.session.db().await.script(&sql).await?.one().map_err(|_| Error::deposed())?;
@@ -76,17 +79,16 @@ impl Table<Event> for Polled<'_> {
     async fn delete_pending(&mut self) -> Result<()> {
         let (Session { state, ours, .. }, mut db) = (self.session, self.session.db().await);
         let table = &state.table.sql;
-        let pending = format!(
-            "{table} WHERE id = ANY ((SELECT pending_ids FROM {} WHERE {ours})::bigint[])",
-            state.table.beside(STATE)
-        );
-        let deleted = db.script(&format!("DELETE FROM {pending}")).await?.count;
+        let pending =
+            runs::join(&format!("(SELECT pending_runs FROM {} WHERE {ours})", state.table.beside(STATE)), "id");
+        let deleted = db.script(&format!("DELETE FROM {table} USING {pending}")).await?.count;
         if deleted > self.pending_rows {
             return Err(Error::setup(format!(
                 "ids repeat in {table}, so sent rows cannot be told from others; make them unique"
             )));
         }
-        if deleted < self.pending_rows && db.script(&format!("SELECT FROM {pending} LIMIT 1")).await?.count > 0 {
+        if deleted < self.pending_rows && db.script(&format!("SELECT FROM {table}, {pending} LIMIT 1")).await?.count > 0
+        {
             return Err(Error::setup(format!(
                 "rows that were sent stay in {table}, and would be sent again; drop the trigger or rule that keeps them"
             )));
@@ -103,24 +105,30 @@ impl Table<Event> for Polled<'_> {
         if !self.was_full {
             return Ok(Vec::new());
         }
-        let ids = Vec::from_iter(pending.iter().filter_map(Event::row_id));
-        let ids = escape_literal(&format!("{{{}}}", ids.join(",")));
-        // In this form, version 14 too looks the ids up by hash.
-        self.read(room, &format!("WHERE (id = ANY ({ids})) IS NOT TRUE")).await
+        let ids = Vec::from_iter(pending.iter().filter_map(|row| row.row_id()?.parse::<i64>().ok()));
+        let runs = ids.chunk_by(|a, b| a.checked_add(1) == Some(*b));
+        let filter = match Vec::from_iter(
+            runs.take(RUNS_MAX + 1).map(|run| format!("id NOT BETWEEN {} AND {}", run[0], run[run.len() - 1])),
+        ) {
+            few if few.len() <= RUNS_MAX => few.join(" AND "),
+            // In this form, version 14 too looks the ids up by hash.
+            _ => format!("(id = ANY ('{{{}}}')) IS NOT TRUE", Vec::from_iter(ids.iter().map(i64::to_string)).join(",")),
+        };
+        self.read(room, &format!("WHERE {filter}")).await
     }
 
     async fn claim(&mut self, done: &Token, rows: &[Event]) -> Result<Option<Token>> {
         let (Session { state, ours, .. }, mut db) = (self.session, self.session.db().await);
         let pending = (!rows.is_empty()).then(Token::random);
         if self.tokens.take() != Some(Tokens { done: done.clone(), pending: pending.clone() }) {
-            let ids: Option<Vec<&str>> = rows.iter().map(Event::row_id).collect();
+            let ids: Option<Vec<i64>> = rows.iter().map(|row| row.row_id()?.parse().ok()).collect();
             let ids =
                 ids.ok_or_else(|| Error::setup(format!("a row of {} has no id; give it one", state.table.sql)))?;
             let sql = format!(
-                "UPDATE {} SET done = $1, pending = $2, pending_ids = $3 WHERE {ours}",
+                "UPDATE {} SET done = $1, pending = $2, pending_runs = $3 WHERE {ours}",
                 state.table.beside(STATE)
             );
-            let ids = format!("{{{}}}", ids.join(","));
+            let ids = runs::array(ids);
             db.query_nullable(&sql, &[Some(&done.0), pending.as_ref().map(|token| &*token.0), Some(&ids)]).await?;
         }
         db.script("COMMIT").await.map(|_| pending)

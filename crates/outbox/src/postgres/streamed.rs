@@ -17,6 +17,7 @@ use super::conninfo::Conninfo;
 use super::dial::{self, Purpose};
 use super::lease::{SILENCE, Session};
 use super::pgoutput::{self, Item, Parser};
+use super::runs;
 use super::slot::{self, Slot};
 use super::state::Capture;
 use crate::error::{Error, Result};
@@ -53,6 +54,7 @@ pub struct Streamed<'a> {
     has_warned: bool,
     /// The rows to delete, and their transactions.
     sent_ids: Vec<String>,
+    has_integer_ids: bool,
     sent_xids: BTreeSet<u32>,
 }
 
@@ -83,6 +85,7 @@ impl<'a> Streamed<'a> {
             read_bytes: 0,
             has_warned: false,
             sent_ids: Vec::new(),
+            has_integer_ids: false,
             sent_xids: BTreeSet::new(),
         })
     }
@@ -222,6 +225,7 @@ impl Stream<Event> for Streamed<'_> {
     fn note_sent(&mut self, event: &Event) -> usize {
         if let Some(id) = event.row_id().filter(|_| !self.capture.keeps_rows) {
             self.sent_ids.push(id.to_owned());
+            self.has_integer_ids = event.has_integer_id();
             self.sent_xids.extend(event.source.map(|source| source.xid));
         }
         self.sent_ids.len()
@@ -232,8 +236,12 @@ impl Stream<Event> for Streamed<'_> {
             return Ok(());
         }
         let (ids, xids) = (std::mem::take(&mut self.sent_ids), std::mem::take(&mut self.sent_xids));
-        let delete = format!("DELETE FROM {} WHERE {} = ANY ($1)", self.session.state.table.sql, self.id_column);
-        let array = text::to_array(ids.iter().map(Some));
+        let (table, id) = (&self.session.state.table.sql, &self.id_column);
+        let numbers: Option<Vec<i64>> = ids.iter().map(|id| id.parse().ok().filter(|_| self.has_integer_ids)).collect();
+        let (delete, array) = match numbers {
+            Some(numbers) => (format!("DELETE FROM {table} USING {}", runs::join("$1", id)), runs::array(numbers)),
+            None => (format!("DELETE FROM {table} WHERE {id} = ANY ($1)"), text::to_array(ids.iter().map(Some))),
+        };
         if self.session.db().await.query(&delete, &[&array]).await?.count < ids.len() as u64 {
             // The stream has a transaction before others can see it, as while it waits for a synchronous standby.
             let xids = escape_literal(&text::to_array(xids.iter().map(|xid| Some(xid.to_string()))));

@@ -19,9 +19,8 @@ CREATE TABLE IF NOT EXISTS {state} (
     halt text,
     done text,
     pending text,
-    pending_ids bigint[]
+    pending_runs bigint[][]
 );
-ALTER TABLE {state} ALTER pending_ids SET STORAGE EXTERNAL;
 CREATE TABLE IF NOT EXISTS {poison} (
     outbox text,
     place text,

@@ -123,6 +123,11 @@ impl Rules {
         }
     }
 
+    /// Only a trusted proxy knows people by name.
+    pub fn user<'h>(&self, headers: &'h HeaderMap, peer: IpAddr) -> &'h str {
+        self.access.proxy.as_ref().and_then(|proxy| proxy.user(headers, peer)).unwrap_or("operator")
+    }
+
     /// The `Set-Cookie` value for someone who typed one of the tokens.
     pub fn log_in(&self, typed: &str) -> Option<String> {
         let (token, _) = self.access.tokens().find(|(token, _)| token.is(typed.trim()))?;

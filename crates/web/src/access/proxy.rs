@@ -20,9 +20,13 @@ pub struct Proxy {
 pub struct Network(IpNet);
 
 impl Proxy {
-    pub(super) fn role(&self, headers: &HeaderMap, peer: IpAddr) -> Option<Role> {
+    pub(super) fn user<'h>(&self, headers: &'h HeaderMap, peer: IpAddr) -> Option<&'h str> {
         let is_trusted = self.networks.iter().any(|network| network.0.contains(&peer.to_canonical()));
-        let user = only(headers, &self.user_header).filter(|user| is_trusted && !user.is_empty())?;
+        only(headers, &self.user_header).filter(|user| is_trusted && !user.is_empty())
+    }
+
+    pub(super) fn role(&self, headers: &HeaderMap, peer: IpAddr) -> Option<Role> {
+        let user = self.user(headers, peer)?;
         Some(if self.operators.iter().any(|operator| operator.trim() == user) { Role::Operator } else { Role::Viewer })
     }
 }

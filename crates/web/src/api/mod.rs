@@ -1,5 +1,6 @@
 //! The JSON API.
 
+pub(crate) mod alarms;
 mod params;
 pub(crate) mod report;
 mod transactions;
@@ -8,7 +9,7 @@ use std::convert::Infallible;
 
 use axum::extract::State;
 use axum::http::Uri;
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use hopline_journey::live::{Overview, Series, Status, StepName, StuckGroup};
 use hopline_journey::{Coverage, Found, Reason, StuckRow, Wanted};
@@ -38,6 +39,8 @@ pub fn router() -> Router<App> {
         .route(Journeys::PATH, get(journeys))
         .route("/api/v1/transactions", get(transactions::all))
         .route("/api/v1/transactions/around", get(transactions::around))
+        .route("/api/v1/alarms", get(alarms::list))
+        .route("/api/v1/alarms/{action}", post(alarms::by_program))
         .route("/api/v1/reports/{name}", get(report::report))
 }
 

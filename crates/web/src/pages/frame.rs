@@ -21,6 +21,7 @@ const THEME: &str = "M8 2.2a5.8 5.8 0 1 0 0 11.6a5.8 5.8 0 0 0 0-11.6v11.6M8 5h4
 pub enum Section {
     Pipeline,
     Stuck,
+    Alarms,
     Transactions,
     Trends,
     Reports,
@@ -48,13 +49,15 @@ pub struct Surroundings<'a> {
     pub outage: Option<String>,
     /// Trusted HTML.
     pub panel: Option<String>,
+    /// How many call for an operator.
+    pub alarms: usize,
     pub now_ms: i64,
 }
 
 pub fn document(page: &Page, around: &Surroundings<'_>) -> Markup {
     let body = html! {
         a.skip href="#content" { "Skip to content" }
-        (header(page, around.status))
+        (header(page, around))
         div.page {
             div #offline .notice.warn role="status" hidden data-keep { (icon(Tone::Warn.shape())) span {} }
             div #notices { (notices(around)) }
@@ -88,11 +91,12 @@ fn brand() -> Markup {
     html! { a.brand href="/" { img src="/assets/icon.svg" alt="" width="24" height="24"; "hopline" } }
 }
 
-fn header(page: &Page, status: &Status) -> Markup {
+fn header(page: &Page, Surroundings { status, alarms, .. }: &Surroundings<'_>) -> Markup {
     let ranged = |path| link(path, &[("from", page.from.as_deref())]);
     let sections = [
         (Section::Pipeline, "Pipeline", ranged("/")),
         (Section::Stuck, "Stuck", "/stuck".to_owned()),
+        (Section::Alarms, "Alarms", "/alarms".to_owned()),
         (Section::Transactions, "Transactions", ranged("/transactions")),
         (Section::Trends, "Trends", ranged("/trends")),
         (Section::Reports, "Reports", "/reports/delivery".to_owned()),
@@ -106,6 +110,9 @@ fn header(page: &Page, status: &Status) -> Markup {
                         (label)
                         @if section == Section::Stuck && status.stuck > 0 {
                             span.tally { (words::compact(status.stuck as f64)) }
+                        }
+                        @if section == Section::Alarms && *alarms > 0 {
+                            span #alarm-tally .tally { (words::compact(*alarms as f64)) }
                         }
                     }
                 }

@@ -3,6 +3,7 @@
 //! The script fetches the open page again and patches in what differs, so there is no second renderer.
 
 pub(crate) mod address;
+mod alarms;
 mod chart;
 mod frame;
 mod graph;
@@ -50,6 +51,7 @@ pub(crate) fn router() -> Router<App> {
         .route("/search", get(search_page))
         .route("/stuck", get(stuck_page))
         .route("/transactions", get(transactions_page))
+        .route("/alarms", get(alarms_page).post(crate::api::alarms::by_form))
         .route("/trends", get(trends_page))
         .route("/reports", get(async || Redirect::to("/reports/delivery")))
         .route("/reports/{name}", get(report_page))
@@ -80,6 +82,7 @@ async fn show(app: &App, page: impl Future<Output = Result<Page, Failure>>) -> R
         status: view.status(),
         outage: app.monitor.outage(),
         panel: app.panel.as_ref().map(|panel| panel()),
+        alarms: app.monitor.alarms().counts().active.values().sum(),
         now_ms: clock_ms(),
     };
     respond(StatusCode::OK, frame::document(&page, &around))
@@ -130,6 +133,19 @@ async fn transactions_page(State(app): State<App>, Query(params): Query<Params>)
         };
         let (around, view) = (around.map(|read| read.map_err(|error| error.to_string())), monitor.view());
         Ok(transactions::page(&choice, &monitor.transactions(), around.as_ref(), &view.status().coverage.topics))
+    })
+    .await
+}
+
+async fn alarms_page(State(app): State<App>, Query(params): Query<Params>) -> Response {
+    let monitor = app.monitor.clone();
+    show(&app, async {
+        let choice = alarms::Choice::new(&params)?;
+        app.ask(move |_| {
+            let (desk, query) = (monitor.alarms(), hopline_alarms::Query::new(choice.view, &choice.search));
+            Ok(alarms::page(&choice, &desk.list(&query, choice.skip, alarms::PAGE_ROWS), &desk.counts(), clock_ms()))
+        })
+        .await
     })
     .await
 }

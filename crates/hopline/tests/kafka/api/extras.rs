@@ -23,6 +23,8 @@ fn a_callers_button_is_shown_and_needs_an_operator() {
         dir: DataDir::lock(dir.path()).unwrap(),
         rebuild: false,
         max_bytes_per_second: None,
+        alarms: Default::default(),
+        drop_rate: 0.01,
     };
     let access = Access { viewer: VIEWER.parse().ok(), operator: OPERATOR.parse().ok(), ..Access::default() };
     let runtime = tokio::runtime::Runtime::new().unwrap();

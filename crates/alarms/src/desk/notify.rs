@@ -1,0 +1,165 @@
+//! Tells webhooks and Alertmanager of alarms, at least once and in order.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use hopline_runtime::Endpoint;
+use hopline_runtime::{clock_ms, text};
+use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep};
+use tracing::{info, warn};
+
+use super::lock;
+use crate::engine::Name;
+use crate::shown::{Origin, Shown};
+
+/// Beyond this the oldest are dropped, and counted.
+const QUEUE_MAX: usize = 200_000;
+const BATCH_MAX: usize = 200;
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+const RETRY_MAX: Duration = Duration::from_secs(30);
+/// A batch that the receiver calls wrong so often is dropped, lest it hold up all after it.
+const REFUSALS_MAX: u32 = 8;
+/// Alertmanager forgets an alert that is not sent again in time.
+const RESEND_EVERY: Duration = Duration::from_secs(60);
+const VALID_MS: i64 = 4 * 60_000;
+
+#[derive(Clone)]
+pub enum Receiver {
+    Webhook(Endpoint),
+    Alertmanager(Endpoint),
+}
+
+pub struct Notifier {
+    /// The alarms that call for an operator.
+    firing: Mutex<BTreeMap<(Origin, Name), Shown>>,
+    queues: Vec<(Receiver, Mutex<VecDeque<Arc<Shown>>>)>,
+    page: Option<String>,
+    pub sent: AtomicU64,
+    pub failures: AtomicU64,
+    pub dropped: AtomicU64,
+}
+
+impl Notifier {
+    pub fn new(receivers: Vec<Receiver>, page: Option<String>) -> Notifier {
+        let queues = receivers.into_iter().map(|receiver| (receiver, Mutex::default())).collect();
+        let (firing, sent, failures, dropped) = Default::default();
+        Notifier { firing, queues, page, sent, failures, dropped }
+    }
+
+    /// It is news if the state differs, and either it or the last calls for an operator.
+    pub fn observe(&self, shown: &Shown) {
+        if self.queues.is_empty() {
+            return;
+        }
+        let (key, mut firing) = ((shown.origin, shown.name.clone()), lock(&self.firing));
+        let before = if shown.state.is_active() { firing.insert(key, shown.clone()) } else { firing.remove(&key) };
+        if before.map_or(shown.state.is_active(), |before| before.state != shown.state) {
+            let shown = Arc::new(shown.clone());
+            for (_, queue) in &self.queues {
+                let mut queue = lock(queue);
+                if queue.len() >= QUEUE_MAX && queue.pop_front().is_some() {
+                    self.dropped.fetch_add(1, Relaxed);
+                }
+                queue.push_back(shown.clone());
+            }
+        }
+    }
+
+    pub async fn run(&self) {
+        futures_util::future::join_all(self.queues.iter().map(|(receiver, queue)| self.serve(receiver, queue))).await;
+    }
+
+    async fn serve(&self, receiver: &Receiver, queue: &Mutex<VecDeque<Arc<Shown>>>) {
+        let mut resent = Instant::now();
+        loop {
+            if matches!(receiver, Receiver::Alertmanager(_)) && resent.elapsed() > RESEND_EVERY {
+                let (firing, mut queue) = (lock(&self.firing), lock(queue));
+                let room = QUEUE_MAX.saturating_sub(queue.len());
+                queue.extend(firing.values().take(room).cloned().map(Arc::new));
+                resent = Instant::now();
+            }
+            let batch = {
+                let mut queue = lock(queue);
+                let count = queue.len().min(BATCH_MAX);
+                Vec::from_iter(queue.drain(..count))
+            };
+            if batch.is_empty() { sleep(LOOK_EVERY).await } else { self.deliver(receiver, &batch).await }
+        }
+    }
+
+    async fn deliver(&self, receiver: &Receiver, batch: &[Arc<Shown>]) {
+        let (mut pause, mut refusals) = (LOOK_EVERY, 0);
+        loop {
+            let (endpoint, path, body) = match receiver {
+                Receiver::Webhook(url) => {
+                    (url, "", json!({ "alarms": Vec::from_iter(batch.iter().map(|shown| shown.row())) }))
+                }
+                Receiver::Alertmanager(url) => {
+                    (url, "/api/v2/alerts", batch.iter().map(|shown| self.alert(shown)).collect())
+                }
+            };
+            let (to, url) = (endpoint.origin(), endpoint.clone());
+            let answer = spawn_blocking(move || url.call(path, Some(("application/json", &body.to_string())))).await;
+            let why = match answer.map_err(|error| error.to_string()).flatten().map(|answer| answer.status) {
+                Ok(200..300) => {
+                    if pause > LOOK_EVERY {
+                        info!("{to} takes notifications again");
+                    }
+                    self.sent.fetch_add(batch.len() as u64, Relaxed);
+ return;
+                }
+                Ok(status) => {
+                    refusals += u32::from([400, 413, 422].contains(&status));
+                    format!("HTTP {status}")
+                }
+                Err(why) => why,
+            };
+            self.failures.fetch_add(1, Relaxed);
+            if refusals >= REFUSALS_MAX {
+                warn!("{to} keeps refusing {} notifications, which are dropped: {why}", batch.len());
+                self.dropped.fetch_add(batch.len() as u64, Relaxed);
+ return;
+            }
+            if pause == LOOK_EVERY {
+                warn!("cannot notify {to}, and will keep trying: {why}");
+            }
+            pause = (pause * 2).min(RETRY_MAX);
+            sleep(pause).await;
+        }
+    }
+
+    /// Its labels stay the same while it is active, since they are what Alertmanager knows it by.
+    fn alert(&self, shown: &Shown) -> Value {
+        let (row, now_ms) = (shown.row(), clock_ms());
+        let present = |pairs: Vec<(&str, Option<String>)>| {
+            Value::from_iter(pairs.into_iter().filter_map(|(name, value)| Some((name, value?))))
+        };
+        let labels = vec![
+            ("alertname", Some(row.name)),
+            ("source", Some(row.source.name().to_owned())),
+            ("priority", row.priority.map(|priority| priority.symbol().to_owned())),
+            ("class", row.class),
+            ("system", row.system),
+        ];
+        let annotations = vec![
+            ("state", Some(row.state.symbol().to_owned())),
+            ("summary", row.note),
+            ("description", row.rationale),
+            ("corrective_action", row.corrective_action),
+        ];
+        let mut alert = json!({
+            "labels": present(labels),
+            "annotations": present(annotations),
+            "startsAt": text::time(row.since_ms.unwrap_or(now_ms).min(now_ms - 1)),
+            "endsAt": text::time(if row.state.is_active() { now_ms + VALID_MS } else { now_ms }),
+        });
+        if let Some(page) = &self.page {
+            alert["generatorURL"] = page.clone().into();
+        }
+        alert
+    }
+}

@@ -1,0 +1,113 @@
+//! `hopline alarms run`: merges the inputs into one log, and keeps the JAWS topics as the rules say.
+
+pub mod leader;
+pub mod log;
+mod metrics;
+mod mirror;
+mod sequencer;
+mod snapshots;
+mod term;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Once;
+use std::time::Duration;
+
+use prometheus_client::registry::Registry;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+use tracing::{info, warn};
+
+use self::metrics::Metrics;
+use self::term::Term;
+use crate::jaws::Who;
+use crate::site::require;
+use crate::{Address, Error};
+
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// An outage that goes on is logged again this often.
+const REMINDER: Duration = Duration::from_secs(60);
+/// How long the round under way may hold up a stop.
+const STOP_TIME_MAX: Duration = Duration::from_secs(5);
+
+/// One replica.
+pub struct Processor {
+    address: Address,
+    who: Who,
+    name: String,
+    metrics: Metrics,
+    told_ready: Once,
+}
+
+impl Processor {
+    pub fn new(address: Address) -> Processor {
+        let who = Who::here("hopline-alarms");
+        let name = format!("{}, process {}, run {:08x}", who.host, std::process::id(), rand::random::<u32>());
+        Processor { address, who, name, metrics: Metrics::default(), told_ready: Once::new() }
+    }
+
+    pub fn register(&self, registry: &mut Registry) {
+        self.metrics.register(registry);
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.metrics.is_ready.get() == 1
+    }
+
+    /// It waits out every outage.
+    pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        let (stopping, stopped) = watch::channel(false);
+        let stop = async {
+            stop.await;
+            stopping.send_replace(true);
+            if self.metrics.is_leader.get() == 1 {
+                sleep(STOP_TIME_MAX).await;
+            }
+        };
+        tokio::select! {
+            result = Box::pin(self.serve(&stopped)) => result,
+            () = stop => Ok(()),
+        }
+    }
+
+    async fn serve(&self, stop: &watch::Receiver<bool>) -> Result<(), Error> {
+        let (mut told, mut was_fenced, mut has_begun) = (None::<(String, Instant)>, false, false);
+        loop {
+            let Err(error) = self.term(stop, was_fenced).await else { return Ok(()) };
+            self.metrics.is_leader.set(0);
+            self.metrics.is_ready.set(0);
+            has_begun |= self.told_ready.is_completed();
+            match &error {
+                _ if *stop.borrow() => return Ok(()),
+                // Later on, a topic or subject that is missing is more likely someone else's mishap than a mistake here.
+                Error::Setup(_) if !has_begun => return Err(error),
+                _ => was_fenced = matches!(error, Error::Fenced),
+            }
+            let text = error.to_string();
+            if told.as_ref().is_none_or(|(last, at)| *last != text || at.elapsed() > REMINDER) {
+                warn!("{text}; trying again");
+                told = Some((text, Instant::now()));
+            }
+            self.metrics.failures.inc();
+            sleep(RETRY_AFTER).await;
+        }
+    }
+
+    async fn term(&self, stop: &watch::Receiver<bool>, was_fenced: bool) -> Result<(), Error> {
+        let (site, leader) = (self.address.connect().await?, self.address.names.leader());
+        require(&site.brokers, &leader).await?;
+        let standing_by = || {
+            info!("standing by");
+            self.be_ready();
+        };
+        // Whoever fenced us may not have been heard yet.
+        leader::await_vacancy(&site.brokers, &leader, (!was_fenced).then_some(&*self.name), standing_by).await?;
+        site.check_partitions().await?;
+        Term::begin(self, site).await?.run(stop).await
+    }
+
+    fn be_ready(&self) {
+        self.metrics.is_ready.set(1);
+        self.told_ready.call_once(|| info!("ready"));
+    }
+}

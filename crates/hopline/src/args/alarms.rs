@@ -1,0 +1,67 @@
+//! Where a JAWS alarm system is, and whom `serve` tells of alarms.
+
+use anyhow::{anyhow, ensure};
+use hopline_alarms::{Address, DeskOptions, Names, Receiver, Registry};
+use hopline_cluster::Settings;
+use hopline_runtime::Endpoint;
+use hopline_runtime::http::Origin;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Alarms")]
+pub struct JawsArgs {
+    /// The schema registry of the JAWS topics; a login goes in the URL
+    #[arg(long, value_name = "URL", env = "HOPLINE_SCHEMA_REGISTRY", hide_env_values = true)]
+    schema_registry: Option<String>,
+    /// Goes before the name of each JAWS topic and subject
+    #[arg(long, value_name = "PREFIX", env = "HOPLINE_ALARMS_TOPIC_PREFIX")]
+    topic_prefix: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Alarms")]
+pub struct DeskArgs {
+    /// The share of a step's recent traces that may be dropped without an alarm
+    #[arg(long, value_name = "SHARE", default_value = "0.01", value_parser = share)]
+    pub drop_rate: f64,
+    /// Post each change of an active alarm here, as JSON; may be repeated
+    #[arg(long, value_name = "URL", env = "HOPLINE_WEBHOOK", hide_env_values = true)]
+    webhook: Vec<String>,
+    /// Send active alarms to this Alertmanager; may be repeated
+    #[arg(long, value_name = "URL", env = "HOPLINE_ALERTMANAGER", hide_env_values = true)]
+    alertmanager: Vec<String>,
+    #[command(flatten)]
+    jaws: JawsArgs,
+}
+
+impl JawsArgs {
+    pub fn address(&self, kafka: Settings) -> anyhow::Result<Address> {
+        let url = self.schema_registry.as_ref().ok_or_else(|| {
+            anyhow!("no schema registry: pass --schema-registry URL; `hopline registry` runs one for trials")
+        })?;
+        let prefix = self.topic_prefix.clone().unwrap_or_default();
+        let is_legal = prefix.len() <= 200 && hopline_journey::is_topic_name(&format!("{prefix}alarms"));
+        ensure!(is_legal, "--topic-prefix has up to 200 letters, digits, dots, _ and -");
+        Ok(Address { kafka, registry: Registry::new(endpoint(url, "--schema-registry")?), names: Names { prefix } })
+    }
+}
+
+impl DeskArgs {
+    pub fn options(&self, kafka: &Settings, public_url: Option<&Origin>) -> anyhow::Result<DeskOptions> {
+        let webhooks = self.webhook.iter().map(|url| endpoint(url, "--webhook").map(Receiver::Webhook));
+        let managers = self.alertmanager.iter().map(|url| endpoint(url, "--alertmanager").map(Receiver::Alertmanager));
+        Ok(DeskOptions {
+            jaws: self.jaws.schema_registry.is_some().then(|| self.jaws.address(kafka.clone())).transpose()?,
+            receivers: webhooks.chain(managers).collect::<Result<_, _>>()?,
+            page: public_url.map(|url| format!("{url}/alarms")),
+        })
+    }
+}
+
+/// Not by clap, which would quote a URL with a secret in it.
+fn endpoint(url: &str, flag: &str) -> anyhow::Result<Endpoint> {
+    url.parse().map_err(|why| anyhow!("{flag}: {why}"))
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a share from 0 to 1, such as 0.01")
+}
