@@ -121,6 +121,15 @@ impl Kafka {
         wait_for("a commit", || consumer.commit(&list, CommitMode::Sync).ok());
     }
 
+    /// Makes a group that has had a member, which committed the start of partition 0 and left.
+    pub fn commit_as_member(&self, group: &str, topic: &str) {
+        let (consumer, mut start) = (self.consumer(group, &[]), TopicPartitionList::new());
+        start.add_partition_offset(topic, 0, Offset::Offset(0)).expect("offset");
+        consumer.subscribe(&[topic]).expect("a subscription");
+        wait_for("a record", || consumer.poll(Duration::from_millis(100))?.ok().map(drop));
+        consumer.commit(&start, CommitMode::Sync).expect("a commit");
+    }
+
     /// What a group has committed on a partition.
     pub fn committed(&self, group: &str, topic: &str, partition: i32) -> Option<i64> {
         let mut list = TopicPartitionList::new();

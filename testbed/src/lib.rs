@@ -3,6 +3,7 @@
 //! [`Cluster`] starts brokers and owns them. [`Kafka`] is the address of a running cluster, with helpers
 //! for its clients. Those helpers panic on failure, as a test would.
 
+mod alarms;
 mod balancer;
 pub mod browser;
 #[cfg(feature = "clients")]
@@ -10,6 +11,7 @@ mod clients;
 mod cluster;
 #[cfg(feature = "clients")]
 pub mod conformance;
+mod daemon;
 mod debezium;
 #[cfg(feature = "clients")]
 pub mod drivers;
@@ -30,7 +32,6 @@ mod program;
 mod python;
 #[cfg(feature = "clients")]
 pub mod raw;
-mod relay;
 #[cfg(feature = "clients")]
 mod scope;
 #[cfg(feature = "clients")]
@@ -45,10 +46,12 @@ pub mod tripwire;
 mod wait;
 
 pub use self::postgres::{Database, Postgres};
+pub use alarms::Alarms;
 pub use balancer::Balancer;
 #[cfg(feature = "clients")]
 pub use clients::{PATIENCE, send};
 pub use cluster::{Cluster, ClusterOptions, ExtraListener};
+pub use daemon::Daemon;
 pub use debezium::{DEBEZIUM_VERSION, Debezium};
 pub use embedded::Embedded;
 pub use gateway::{Gateway, View};
@@ -61,7 +64,6 @@ pub use placement::Coordinator;
 pub use process::{Process, output, require};
 pub use program::{Answer, Hopline, Rows};
 pub use python::python;
-pub use relay::Relay;
 pub use rustix::process::Signal;
 #[cfg(feature = "clients")]
 pub use scope::Scope;

@@ -62,7 +62,8 @@ impl Address {
             };
             made.extend(ask(&self.registry, register).await?);
         }
-        let lagging = [&COMPACTED[..], &[COMPACTION_LAG]].concat();
+        // Inputs are merged by their times, and producers' clocks differ.
+        let lagging = [&COMPACTED[..], &[COMPACTION_LAG, ("message.timestamp.type", "LogAppendTime")]].concat();
         let log = [("retention.ms", "-1"), ("retention.bytes", "1073741824"), ("segment.bytes", "67108864")];
         let of_jaws =
             Topic::ALL.map(|topic| (names.of(topic), if topic.is_output() { &COMPACTED[..] } else { &lagging }));

@@ -64,11 +64,10 @@ impl Client {
     fn resolve(&self, Version { id, text }: Version) -> Result<Registered, Error> {
         let schema = text.resolve(|reference| {
             let found =
-                self.call(&format!("{}/{}?deleted=true", versions(&reference.subject), reference.version), None)?;
-            found
-                .ok_or_else(|| self.unavailable(format!("it lacks {}, to which schema {id} refers", reference.subject)))
+                self.call(&format!("{}/{}?deleted=true", versions(&reference.subject), reference.version), None);
+            found.map_err(Err)?.ok_or_else(|| Ok(format!("it refers to {}, which is gone", reference.subject)))
         });
-        Ok(Registered { id, schema: schema? })
+        Ok(Registered { id, schema: schema.or_else(|fault| fault.map(Err))? })
     }
 
     fn call<T: DeserializeOwned>(&self, path: &str, body: Option<&str>) -> Result<Option<T>, Error> {

@@ -43,7 +43,8 @@ pub fn frame(id: u32) -> [u8; FRAME_BYTES] {
 /// The schema's id, and the body.
 pub fn unframe(bytes: &[u8]) -> Option<(u32, &[u8])> {
     match bytes.split_first_chunk()? {
-        (&[0, a, b, c, d], body) => Some((u32::from_be_bytes([a, b, c, d]), body)),
+        // An id is a positive `int`, and a registry need not know how to deny any other.
+        (&[0, a @ ..0x80, b, c, d], body) => Some((u32::from_be_bytes([a, b, c, d]), body)),
         _ => None,
     }
 }

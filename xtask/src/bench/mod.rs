@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: costs, as ratios to a peer in the same run where there is one.
 
+mod alarms;
 mod answers;
 mod cost;
 mod demo;
@@ -27,6 +28,8 @@ pub enum Benchmark {
     Gateway(gateway::Options),
     /// `hopline outbox`, against exactly-once Debezium on the same Postgres and broker
     Outbox(outbox::Options),
+    /// `hopline alarms run`, against librdkafka merely producing the same activations
+    Alarms(alarms::Options),
 }
 
 pub fn run(benchmark: &Benchmark) -> Result<()> {
@@ -37,5 +40,6 @@ pub fn run(benchmark: &Benchmark) -> Result<()> {
         Benchmark::Inspect(options) => inspect::run(options),
         Benchmark::Gateway(options) => gateway::run(options),
         Benchmark::Outbox(options) => outbox::run(options),
+        Benchmark::Alarms(options) => alarms::run(options),
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use testbed::{
-    Cluster, ClusterOptions, DEBEZIUM_VERSION, Database, Debezium, Hopline, Postgres, Relay, Signal, output, unique,
+    Cluster, ClusterOptions, DEBEZIUM_VERSION, Daemon, Database, Debezium, Hopline, Postgres, Signal, output, unique,
 };
 
 use super::cost::Cost;
@@ -108,10 +108,14 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
+fn relay_of(hopline: &Hopline) -> Daemon {
+    Daemon::spawn(hopline, &["outbox", "run"])
+}
+
 /// From the signal until the standby says that it leads.
 fn takeover(hopline: &Hopline) -> std::time::Duration {
-    let mut leader = Relay::spawn(hopline).says("leading");
-    let standby = Relay::spawn(hopline).says("standing by");
+    let mut leader = relay_of(hopline).says("leading");
+    let standby = relay_of(hopline).says("standing by");
     leader.signal(Signal::STOP);
     let start = Instant::now();
     standby.says("leading");
@@ -145,15 +149,15 @@ impl Bench {
         self.stop(subject, None);
     }
 
-    fn start(&self, subject: &Subject) -> Option<Relay> {
+    fn start(&self, subject: &Subject) -> Option<Daemon> {
         if subject.hopline.is_none() {
             self.debezium.tell(&subject.database.name, "resume");
         }
-        subject.hopline.as_ref().map(Relay::spawn)
+        subject.hopline.as_ref().map(relay_of)
     }
 
     /// Of Debezium only the connector stops, so that its JVM stays warm.
-    fn stop(&self, subject: &Subject, relay: Option<Relay>) {
+    fn stop(&self, subject: &Subject, relay: Option<Daemon>) {
         match relay {
             Some(relay) => drop(relay.stop().exits(0)),
             None if subject.hopline.is_none() => self.debezium.tell(&subject.database.name, "stop"),
@@ -187,7 +191,7 @@ impl Bench {
         subject.database.run("CHECKPOINT");
         let (start, relay) = (Instant::now(), self.start(subject));
         let time = self.ask(&["drain", &topic, &rows.to_string()])?.trim().parse()?;
-        let cost = Cost::so_far(relay.as_ref().map_or(self.debezium.id(), Relay::id), start)?;
+        let cost = Cost::so_far(relay.as_ref().map_or(self.debezium.id(), Daemon::id), start)?;
         subject.peak_bytes = subject.peak_bytes.max(cost.peak_bytes);
         self.stop(subject, relay);
         if subject.has_debeziums_table {

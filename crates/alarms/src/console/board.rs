@@ -43,6 +43,9 @@ impl Board {
         self.reader.fill(&self.console.site.brokers).await?;
         for at in 0..self.reader.lanes.len() {
             let lane = self.reader.lanes[at].id;
+            if self.reader.lanes[at].is_rewound {
+                return Err(Error::Outage(format!("{} was made anew", self.console.site.names.of(lane.0))));
+            }
             // It stays in its queue until it is decoded, in case the registry fails.
             while let Some(record) = self.reader.lanes[at].queue.front() {
                 let codec = &mut self.console.site.codec;

@@ -65,12 +65,13 @@ impl Console {
         Ok(Console { site: address.connect().await?, skipped: 0 })
     }
 
-    /// Writes nothing unless every name is known. One that is not registered is known if it was ever activated.
+    /// Writes nothing unless every name is known. One that is not registered is known if it is activated or overridden.
     pub async fn operate(&mut self, names: &[String], operation: &Operation, who: &Who) -> Result<(), Error> {
         let mut known = self.table(Topic::Alarms).await?;
         let mut missing = names.iter().filter(|name| !known.contains_key(&Key::named(name))).peekable();
         if missing.peek().is_some() {
             known.extend(self.table(Topic::Activations).await?);
+            known.extend(self.table(Topic::Overrides).await?.into_iter().map(|(key, at)| (Key::named(&key.name), at)));
         }
         if let Some(name) = names.iter().find(|name| !known.contains_key(&Key::named(name))) {
             return Err(unknown(name, known.keys().map(|key| &*key.name)));

@@ -1,4 +1,4 @@
-//! Tells webhooks and Alertmanager of alarms, at least once and in order.
+//! Tells webhooks and Alertmanager of alarms, in order and with retries. What is queued at a stop is lost.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -110,7 +110,13 @@ impl Notifier {
                         info!("{to} takes notifications again");
                     }
                     self.sent.fetch_add(batch.len() as u64, Relaxed);
- return;
+                    return;
+                }
+                Ok(413) if batch.len() > 1 => {
+                    for half in batch.chunks(batch.len().div_ceil(2)) {
+                        Box::pin(self.deliver(receiver, half)).await;
+                    }
+                    return;
                 }
                 Ok(status) => {
                     refusals += u32::from([400, 413, 422].contains(&status));
@@ -122,7 +128,7 @@ impl Notifier {
             if refusals >= REFUSALS_MAX {
                 warn!("{to} keeps refusing {} notifications, which are dropped: {why}", batch.len());
                 self.dropped.fetch_add(batch.len() as u64, Relaxed);
- return;
+                return;
             }
             if pause == LOOK_EVERY {
                 warn!("cannot notify {to}, and will keep trying: {why}");

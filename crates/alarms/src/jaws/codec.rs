@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;
 use foldhash::HashMap;
 use hopline_registry::{Client, Registered, unframe};
@@ -112,12 +113,37 @@ impl Writer {
     }
 }
 
-fn convert(writer: &Schema, part: Part, mut body: &[u8]) -> Option<Vec<u8>> {
-    // The library would take any record that has the fields.
-    (writer.name()?.name() == part.type_name()).then_some(())?;
-    let value =
-        GenericDatumReader::builder(writer).reader_schema(part.schema()).build().ok()?.read_value(&mut body).ok()?;
+pub(super) fn convert(writer: &Schema, part: Part, mut body: &[u8]) -> Option<Vec<u8>> {
+    let value = GenericDatumReader::builder(writer).build().ok()?.read_value(&mut body).ok()?;
+    let value = resolve(value, writer, part.schema())?;
     GenericDatumWriter::builder(part.schema()).build().ok()?.write_value_to_vec(value).ok()
+}
+
+/// Matches records by name, as Avro's rules say. The library takes the first that has the fields, and so would make an
+/// `Activation` of a `NoActivation`.
+fn resolve(value: Value, writer: &Schema, reader: &Schema) -> Option<Value> {
+    match (value, writer, reader) {
+        (Value::Union(at, value), Schema::Union(writer), _) => {
+            resolve(*value, writer.variants().get(at as usize)?, reader)
+        }
+        (value, _, Schema::Union(reader)) => (0..)
+            .zip(reader.variants())
+            .find_map(|(at, branch)| Some(Value::Union(at, Box::new(resolve(value.clone(), writer, branch)?)))),
+        (Value::Record(values), Schema::Record(writer), Schema::Record(reader))
+            if writer.name.name() == reader.name.name() =>
+        {
+            let fields = reader.fields.iter().map(|field| {
+                let value = match writer.fields.iter().zip(&values).find(|(given, _)| given.name == field.name) {
+                    Some((given, (_, value))) => resolve(value.clone(), &given.schema, &field.schema)?,
+                    None => Value::try_from(field.default.clone()?).ok()?.resolve(&field.schema).ok()?,
+                };
+                Some((field.name.clone(), value))
+            });
+            fields.collect::<Option<_>>().map(Value::Record)
+        }
+        (_, _, Schema::Record(_)) => None,
+        (value, ..) => value.resolve(reader).ok(),
+    }
 }
 
 pub async fn ask<T: Send + 'static>(

@@ -25,6 +25,8 @@ use crate::site::require;
 use crate::{Address, Error};
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// After a term that never got to work: enough silence for a standby to try.
+const GIVE_WAY: Duration = Duration::from_secs(9);
 /// An outage that goes on is logged again this often.
 const REMINDER: Duration = Duration::from_secs(60);
 /// How long the round under way may hold up a stop.
@@ -72,8 +74,10 @@ impl Processor {
 
     async fn serve(&self, stop: &watch::Receiver<bool>) -> Result<(), Error> {
         let (mut told, mut was_fenced, mut has_begun) = (None::<(String, Instant)>, false, false);
+        let mut failure = None;
         loop {
-            let Err(error) = self.term(stop, was_fenced).await else { return Ok(()) };
+            let Err(error) = self.term(stop, was_fenced, &mut failure).await else { return Ok(()) };
+            let led_in_vain = self.metrics.is_leader.get() == 1 && failure.is_some();
             self.metrics.is_leader.set(0);
             self.metrics.is_ready.set(0);
             has_begun |= self.told_ready.is_completed();
@@ -84,16 +88,22 @@ impl Processor {
                 _ => was_fenced = matches!(error, Error::Fenced),
             }
             let text = error.to_string();
+            failure = (!was_fenced).then(|| text.clone());
             if told.as_ref().is_none_or(|(last, at)| *last != text || at.elapsed() > REMINDER) {
                 warn!("{text}; trying again");
                 told = Some((text, Instant::now()));
             }
             self.metrics.failures.inc();
-            sleep(RETRY_AFTER).await;
+            sleep(if led_in_vain && !was_fenced { GIVE_WAY } else { RETRY_AFTER }).await;
         }
     }
 
-    async fn term(&self, stop: &watch::Receiver<bool>, was_fenced: bool) -> Result<(), Error> {
+    async fn term(
+        &self,
+        stop: &watch::Receiver<bool>,
+        was_fenced: bool,
+        failure: &mut Option<String>,
+    ) -> Result<(), Error> {
         let (site, leader) = (self.address.connect().await?, self.address.names.leader());
         require(&site.brokers, &leader).await?;
         let standing_by = || {
@@ -103,7 +113,7 @@ impl Processor {
         // Whoever fenced us may not have been heard yet.
         leader::await_vacancy(&site.brokers, &leader, (!was_fenced).then_some(&*self.name), standing_by).await?;
         site.check_partitions().await?;
-        Term::begin(self, site).await?.run(stop).await
+        Term::begin(self, site, failure).await?.run(stop).await
     }
 
     fn be_ready(&self) {

@@ -31,6 +31,10 @@ pub struct Sequencer {
     clock_ms: i64,
     /// Where each lane's next entry would come from.
     logged: BTreeMap<Lane, i64>,
+    /// The time of each lane's last record in the log.
+    reached_ms: BTreeMap<Lane, i64>,
+    /// Lanes that are read again from their start, and have not yet passed that time.
+    repeating: BTreeSet<Lane>,
     mirror: Mirror,
     /// How far the mirror has seen each lane. The log does not have that, so after a restart it is behind `logged`.
     mirrored: BTreeMap<Lane, i64>,
@@ -52,6 +56,8 @@ pub struct Sequencer {
 
 impl Sequencer {
     const AT_ONCE_MAX: usize = 500;
+    /// Leaders' clocks may differ by this much before one is taken to have been wrong.
+    const SKEW_MS_MAX: i64 = 5000;
 
     pub fn start_of(&self, lane: Lane) -> i64 {
         let positions = if lane.0 >= Topic::Overrides { &self.mirrored } else { &self.logged };
@@ -71,11 +77,17 @@ impl Sequencer {
     pub fn replay(&mut self, entry: &Entry) {
         self.clock_ms = entry.time_ms;
         if let Some(source) = &entry.source {
-            self.logged.insert(source.lane, source.offset + 1);
+            self.note(source);
         }
         if let Deed::Event(event) = &entry.deed {
             self.engine.apply(entry.time_ms, &entry.name, event, entry.source.as_ref().map(|source| &source.who));
         }
+    }
+
+    fn note(&mut self, source: &Source) {
+        self.logged.insert(source.lane, source.offset + 1);
+        self.reached_ms.insert(source.lane, source.time_ms.min(self.clock_ms));
+        self.repeating.remove(&source.lane);
     }
 
     pub fn take(&mut self, Read { source, is_own, key, hash, event }: Read, now_ms: i64) {
@@ -85,6 +97,9 @@ impl Sequencer {
             differs = key.as_ref().is_ok_and(|key| self.mirror.read(lane, source.offset, key, hash));
         }
         let name = key.as_ref().map_or_else(|_| Name::default(), |key| key.name.clone());
+        if self.repeating.contains(&lane) && self.reached_ms.get(&lane).is_some_and(|ms| source.time_ms <= *ms) {
+            self.logged.insert(lane, source.offset + 1);
+        }
         let is_logged = self.logged.get(&lane).is_some_and(|next| source.offset < *next);
         if lane.0.is_output() {
             if lane.0 == Topic::EffectiveNotifications && !self.has_past && key.is_ok() {
@@ -92,12 +107,21 @@ impl Sequencer {
             }
         } else if let Some(event) = event.filter(|_| !(is_logged || is_own && self.has_past)) {
             self.advance(self.rank(lane.0, source.time_ms).0.min(now_ms));
-            self.logged.insert(lane, source.offset + 1);
+            self.note(&source);
             self.log(name.clone(), event.map_or_else(Deed::Skipped, Deed::Event), Some(source));
         }
         if differs && self.is_live {
             self.mirror.mend(&self.engine, &name, &mut self.writes);
         }
+    }
+
+    /// The clock never goes back, unless it is far ahead: on-delays would not end until that time came. True if it did.
+    pub fn set_back(&mut self, now_ms: i64) -> bool {
+        let is_ahead = self.clock_ms > now_ms.saturating_add(Sequencer::SKEW_MS_MAX);
+        if is_ahead {
+            self.clock_ms = now_ms;
+        }
+        is_ahead
     }
 
     /// Every input before this time has been taken.
@@ -141,6 +165,7 @@ impl Sequencer {
     pub fn go_live(&mut self) {
         self.backlog = self.engine.points().map(|(name, _)| name).chain(self.mirror.names()).cloned().collect();
         self.is_live = true;
+        self.repeating.clear();
     }
 
     /// Makes a part of the writes that were put off. False if there were none.
@@ -159,8 +184,10 @@ impl Sequencer {
         self.mirrored.insert(lane, next);
     }
 
-    /// The lane's topic was made anew.
+    /// The lane's topic was made anew, or lost its end. What it still has from before must not count twice: an old
+    /// acknowledgement would remove a new latch.
     pub fn rewind(&mut self, lane: Lane) {
+        self.repeating.insert(lane);
         self.logged.remove(&lane);
         self.mirrored.remove(&lane);
         self.mirror.forget(lane);

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use hopline_cluster::{Brokers, Cursor, Outgoing, Tailed, Transactor};
 use hopline_runtime::clock_ms;
 use hopline_wire::HeaderList;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
 use super::leader::{self, BEAT_EVERY, Beat};
@@ -46,12 +45,18 @@ pub struct Term<'a> {
     unsaved_bytes: usize,
     beaten: Option<Instant>,
     trouble: Option<String>,
+    /// What ended the last term, until this one is at work.
+    failure: &'a mut Option<String>,
     warnings: (Instant, u32),
 }
 
 impl<'a> Term<'a> {
     /// Fences first, so that the log which it reads is final.
-    pub async fn begin(processor: &'a Processor, site: Site) -> Result<Term<'a>, Error> {
+    pub async fn begin(
+        processor: &'a Processor,
+        site: Site,
+        failure: &'a mut Option<String>,
+    ) -> Result<Term<'a>, Error> {
         let log = site.names.log();
         if require(&site.brokers, &log).await? != 1 {
             return Err(Error::Setup(format!(
@@ -69,6 +74,7 @@ impl<'a> Term<'a> {
             unsaved_bytes: 0,
             beaten: None,
             trouble: None,
+            failure,
             warnings: (Instant::now(), 0),
         };
         term.commit(false).await?;
@@ -76,12 +82,23 @@ impl<'a> Term<'a> {
         let snapshots =
             Snapshots::open(Brokers::connect(&processor.address.kafka).await?, term.site.names.snapshots()).await?;
         // With no snapshot nothing was ever written, so whatever the log has can be done again.
-        if let Some(saved) = snapshots.load().await? {
+        if let Some(saved) = term.beating(snapshots.load()).await?? {
             (term.sequencer, term.snapshot_bytes) = saved;
             term.replay(&log).await?;
         }
         term.saving.spawn(async { Ok(snapshots) });
         Ok(term)
+    }
+
+    /// Keeps the heartbeat going, lest a standby take over from a leader that is only busy.
+    async fn beating<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Error> {
+        let mut work = std::pin::pin!(work);
+        loop {
+            match timeout(BEAT_EVERY, &mut work).await {
+                Ok(done) => return Ok(done),
+                Err(_) => self.commit(false).await?,
+            }
+        }
     }
 
     async fn replay(&mut self, log: &str) -> Result<(), Error> {
@@ -124,11 +141,17 @@ impl<'a> Term<'a> {
         let (mut pause, mut counted, mut is_announced) = (*PAUSE.start(), Instant::now(), false);
         while !*stop.borrow() {
             let asked_ms = clock_ms();
+            if self.sequencer.set_back(asked_ms) {
+                warn!("the log's time is ahead of this clock, and is set back; check the clocks of the processors");
+            }
             let is_whole = reader.lanes.iter().all(|lane| lane.queue.is_empty());
             reader.fill(&self.site.brokers).await?;
             for lane in &mut reader.lanes {
                 if std::mem::take(&mut lane.is_rewound) {
-                    warn!("{} was made anew, and is read from its start", self.site.names.of(lane.id.0));
+                    warn!(
+                        "{} was made anew or lost its end, and is read from its start",
+                        self.site.names.of(lane.id.0)
+                    );
                     self.sequencer.rewind(lane.id);
                     self.unsaved_bytes = usize::MAX / 2;
                 }
@@ -148,6 +171,9 @@ impl<'a> Term<'a> {
             if self.sequencer.is_live() && !has_backlog && !std::mem::replace(&mut is_announced, true) {
                 info!("leading, with {} alarms", self.sequencer.engine.points().count());
                 self.processor.be_ready();
+                if self.failure.take().is_some() {
+                    self.beaten = None;
+                }
             }
             self.save_if_due()?;
             if counted.elapsed() > PARTITIONS_EVERY {
@@ -225,7 +251,7 @@ impl<'a> Term<'a> {
             self.unsaved_bytes += bytes.len();
         }
         if self.beaten.is_none_or(|at| at.elapsed() >= BEAT_EVERY) {
-            let (name, trouble) = (self.processor.name.clone(), self.trouble.clone());
+            let (name, trouble) = (self.processor.name.clone(), self.trouble.clone().or_else(|| self.failure.clone()));
             let beat = Beat { format: log::FORMAT, name, time_ms: now_ms, has_resigned, trouble };
             of_leader.push(now_ms, leader::KEY, Some(&serde_json::to_vec(&beat).expect("plain data")), &none);
             self.beaten = Some(Instant::now());
@@ -279,8 +305,8 @@ impl<'a> Term<'a> {
     async fn go_live(&mut self) -> Result<(), Error> {
         if !std::mem::replace(&mut self.sequencer.has_past, true) {
             let snapshots = finished(self.saving.join_next().await.expect("one writer"))?;
-            self.save(snapshots);
-            let snapshots = finished(self.saving.join_next().await.expect("one writer"))?;
+            let bytes = self.snapshot();
+            let snapshots = self.beating(snapshots.save(bytes)).await??;
             self.saving.spawn(async { Ok(snapshots) });
         }
         self.sequencer.go_live();
@@ -289,16 +315,21 @@ impl<'a> Term<'a> {
 
     fn save_if_due(&mut self) -> Result<(), Error> {
         let is_due = self.sequencer.has_past && self.unsaved_bytes > SNAPSHOT_AFTER_BYTES.max(2 * self.snapshot_bytes);
-        if let Some(done) = is_due.then(|| self.saving.join_next().now_or_never()).flatten().flatten() {
-            self.save(finished(done)?);
+        // Also when none is due, so that a failure shows now and not in the next flood.
+        if let Some(done) = self.saving.try_join_next() {
+            let (snapshots, bytes) = (finished(done)?, is_due.then(|| self.snapshot()));
+            self.saving.spawn(async {
+                let Some(bytes) = bytes else { return Ok(snapshots) };
+                snapshots.save(bytes).await
+            });
         }
         Ok(())
     }
 
-    fn save(&mut self, snapshots: Snapshots) {
+    fn snapshot(&mut self) -> Vec<u8> {
         let bytes = self.sequencer.snapshot();
         (self.snapshot_bytes, self.unsaved_bytes) = (bytes.len(), 0);
-        self.saving.spawn(snapshots.save(bytes));
+        bytes
     }
 }
 

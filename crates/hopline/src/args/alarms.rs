@@ -23,7 +23,7 @@ pub struct DeskArgs {
     /// The share of a step's recent traces that may be dropped without an alarm
     #[arg(long, value_name = "SHARE", default_value = "0.01", value_parser = share)]
     pub drop_rate: f64,
-    /// Post each change of an active alarm here, as JSON; may be repeated
+    /// Post each change of state, to or from an active one, here, as JSON; may be repeated
     #[arg(long, value_name = "URL", env = "HOPLINE_WEBHOOK", hide_env_values = true)]
     webhook: Vec<String>,
     /// Send active alarms to this Alertmanager; may be repeated

@@ -18,7 +18,7 @@ pub fn write_status(status: &Status, format: Format) -> io::Result<()> {
     let backlog =
         status.backlog_rows.map_or("not known, since sent rows are kept".to_owned(), |rows| format!("{rows} rows"));
     let same = |text: Option<String>| (json!(text), text);
-    let fields: [(&str, &str, (Value, Option<String>)); 12] = [
+    let fields = [
         ("table", "table", same(Some(status.table.clone()))),
         ("layout", "layout", same(Some(status.layout.to_string()))),
         ("mode", "mode", same(Some(status.mode.to_string()))),
@@ -73,7 +73,10 @@ pub fn write_found(found: &[Found], is_in_kafka: bool, format: Format) -> io::Re
         match format {
             Format::Table => writeln!(io::stdout(), "{}", escape(&line)),
             Format::Json => writeln!(io::stdout(), "{object}"),
-            Format::Csv => Ok(tell(&line)),
+            Format::Csv => {
+                tell(&line);
+                Ok(())
+            }
         }
     };
     match (found, is_in_kafka) {

@@ -1,6 +1,7 @@
 //! The tests that need real Apache Kafka. `cargo xtask test` runs them against one shared three-broker cluster,
 //! side by side, so each takes its topic and group names from `testbed::unique`.
 
+mod alarms;
 mod api;
 mod brokers;
 mod browser;

@@ -1,8 +1,9 @@
 //! Which of the pipeline's alarms hold now, and which cause masks which symptom. It has no socket or clock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use hopline_alarms::Condition;
+use hopline_alarms::model::Activation;
+use hopline_alarms::{Condition, Desk};
 use hopline_inspect::watch::Transaction;
 use hopline_journey::Reason;
 use hopline_journey::live::StepSummary;
@@ -23,26 +24,34 @@ pub struct Conditions {
     lingering: BTreeMap<String, (Condition, i64)>,
     /// Since when something has held that raises an alarm only if it lasts.
     since: BTreeMap<String, i64>,
+    /// Until the first look, the alarms that were raised at the last stop. What they wait for has lasted long enough.
+    inherited: BTreeSet<String>,
 }
 
 impl Conditions {
-    pub fn new(drop_rate: f64) -> Conditions {
-        Conditions { drop_rate, lingering: BTreeMap::new(), since: BTreeMap::new() }
+    pub fn new(drop_rate: f64, desk: &Desk) -> Conditions {
+        let raised =
+            desk.pipeline().into_iter().filter(|shown| shown.activation.as_ref().is_some_and(Activation::is_active));
+        let inherited = raised.map(|shown| shown.name.to_string()).collect();
+        Conditions { drop_rate, lingering: BTreeMap::new(), since: BTreeMap::new(), inherited }
     }
 
     /// Causes come before their symptoms.
     pub fn judge(&mut self, steps: &[StepSummary], open: &[Transaction], now_ms: i64) -> Vec<Condition> {
         self.lingering.retain(|_, (_, until_ms)| now_ms < *until_ms);
-        let before = std::mem::take(&mut self.since);
-        let mut lasted_ms =
-            |name: String| now_ms - *self.since.entry(name.clone()).or_insert(*before.get(&name).unwrap_or(&now_ms));
+        let (before, inherited) = (std::mem::take(&mut self.since), std::mem::take(&mut self.inherited));
+        let mut lasted_ms = |what: String, alarm: String| {
+            let first_ms = if inherited.contains(&alarm) { i64::MIN } else { now_ms };
+            now_ms.saturating_sub(*self.since.entry(what.clone()).or_insert(*before.get(&what).unwrap_or(&first_ms)))
+        };
 
         let mut groups = BTreeMap::<String, Condition>::new();
         let mut unexplained = Vec::new();
         for step in steps {
             if let Some(group) = step.group.as_ref().filter(|group| !group.simple) {
                 let is_empty = !group.has_members && group.lag > 0;
-                let is_late = is_empty && lasted_ms(format!("{} {}", group.group, step.step.topic)) >= step.deadline_ms;
+                let (what, name) = (format!("{} {}", group.group, step.step.topic), Class::Group.name_of(&group.group));
+                let is_late = is_empty && lasted_ms(what, name) >= step.deadline_ms;
                 let holds = is_late || !group.has_members && step.stuck.contains_key(&Reason::NoConsumer);
                 let alarm = groups
                     .entry(group.group.clone())
@@ -54,7 +63,8 @@ impl Conditions {
                     .or(holds.then(|| format!("{} offsets are waiting on {}", group.lag, step.step.topic)));
             }
             let is_held = step.stuck.contains_key(&Reason::OpenTransaction);
-            unexplained.push(is_held && lasted_ms(subject(step)) > step.deadline_ms.saturating_add(WATCH_MS));
+            let name = Class::Stuck.name_of(&subject(step));
+            unexplained.push(is_held && lasted_ms(subject(step), name) > step.deadline_ms.saturating_add(WATCH_MS));
         }
 
         let mut all = self.transactions(steps, open, now_ms);
@@ -102,8 +112,7 @@ impl Conditions {
     fn transactions(&mut self, steps: &[StepSummary], open: &[Transaction], now_ms: i64) -> Vec<Condition> {
         let mut blocking = BTreeMap::new();
         for transaction in open {
-            let held =
-                std::collections::BTreeSet::from_iter(transaction.partitions.iter().map(|hold| hold.topic.clone()));
+            let held = BTreeSet::from_iter(transaction.partitions.iter().map(|hold| hold.topic.clone()));
             let deadlines = || {
                 steps.iter().filter(|step| topics(step).any(|topic| held.contains(topic))).map(|step| step.deadline_ms)
             };

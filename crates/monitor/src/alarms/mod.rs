@@ -25,7 +25,7 @@ const RECENT_MS: i64 = 5 * 60_000;
 const BEHIND_MS: i64 = 60_000;
 
 pub(crate) async fn raise(monitor: Monitor, drop_rate: f64) -> Infallible {
-    let (mut conditions, started_ms, mut told) = (Conditions::new(drop_rate), clock_ms(), None);
+    let (mut conditions, started_ms, mut told) = (Conditions::new(drop_rate, monitor.alarms()), clock_ms(), None);
     loop {
         let trouble = block_in_place(|| look(&monitor, &mut conditions, started_ms)).err();
         if trouble != told {

@@ -44,12 +44,14 @@ fn transaction(started_ms: i64) -> Transaction {
     Transaction { account, first_seen_ms: 0, last_seen_ms: 0, partitions: vec![hold], ending: None }
 }
 
-/// Each moment has its second, what is wrong at the two steps, when an open transaction began, and the alarms that are
-/// not normal.
+/// Its second, what is wrong at the two steps, when an open transaction began, and the alarms that are not normal.
+type Moment<'a> = (i64, [Option<Reason>; 2], Option<i64>, &'a str);
+
 #[track_caller]
-fn check(moments: &[(i64, [Option<Reason>; 2], Option<i64>, &str)]) {
+fn check(moments: &[Moment<'_>]) {
     let dir = tempfile::tempdir().unwrap();
-    let (desk, mut conditions) = (Desk::open(dir.path(), DeskOptions::default()).unwrap(), Conditions::new(0.01));
+    let desk = Desk::open(dir.path(), DeskOptions::default()).unwrap();
+    let mut conditions = Conditions::new(0.01, &desk);
     for (second, [first, last], began, expected) in moments {
         let steps = [step("a", "x", Some("b"), *first), step("b", "y", None, *last)];
         let open = Vec::from_iter(began.map(|second| transaction(second * 1000)));
@@ -104,7 +106,25 @@ fn drops_count_from_five_and_above_the_rate() {
             delivery: Delivery { dropped, aborted, arrived, ..Delivery::default() },
             ..step("a", "x", Some("b"), None)
         };
-        let raised = Conditions::new(0.01).judge(&[step], &[], 0).into_iter().filter(|alarm| alarm.note.is_some());
+        let dir = tempfile::tempdir().unwrap();
+        let desk = Desk::open(dir.path(), DeskOptions::default()).unwrap();
+        let raised =
+            Conditions::new(0.01, &desk).judge(&[step], &[], 0).into_iter().filter(|alarm| alarm.note.is_some());
         assert_eq!(Vec::from_iter(raised.map(|alarm| alarm.name)), &["Drop rate: a > x > b"][..usize::from(holds)]);
+    }
+}
+
+#[test]
+fn an_alarm_that_had_to_last_does_not_clear_at_a_restart() {
+    let (dir, mut idle) = (tempfile::tempdir().unwrap(), step("a", "x", None, Some(NoConsumer)));
+    idle.stuck.clear();
+    for looks in [&[(0, false), (6000, true)][..], &[(7000, true), (8000, true)]] {
+        let desk = Desk::open(dir.path(), DeskOptions::default()).unwrap();
+        let mut conditions = Conditions::new(0.01, &desk);
+        for (now_ms, holds) in looks {
+            let all = conditions.judge(std::slice::from_ref(&idle), &[], *now_ms);
+            assert_eq!(all[0].note.is_some(), *holds, "at {now_ms}");
+            desk.update(&all, true, *now_ms).unwrap();
+        }
     }
 }

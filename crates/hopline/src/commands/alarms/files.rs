@@ -79,9 +79,12 @@ impl Import {
     /// The files that a path stands for.
     fn find(&self, path: &Path) -> anyhow::Result<Vec<(PathBuf, Topic)>> {
         let named = |path: &Path| path.file_stem()?.to_str()?.parse::<Topic>().ok();
+        // A folder that `export --dir` filled holds several kinds, whatever its own name.
+        let of_folder =
+            |dir: &Path| named(dir).filter(|_| !INVENTORY.iter().all(|kind| dir.join(kind.word()).exists()));
         fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
         if !path.is_dir() {
-            let kind = self.kind.or(path.parent().and_then(named)).or(named(path));
+            let kind = self.kind.or(path.parent().and_then(of_folder)).or(named(path));
             let kind =
                 kind.with_context(|| format!("the name of {} does not tell its kind; pass --kind", path.display()))?;
             return Ok(vec![(path.to_owned(), kind)]);
@@ -92,7 +95,7 @@ impl Import {
         entries.sort();
         let mut found = Vec::new();
         for entry in entries {
-            match (self.kind.or(named(path)), named(&entry)) {
+            match (self.kind.or(of_folder(path)), named(&entry)) {
                 (Some(kind), _) if entry.is_file() => found.push((entry, kind)),
                 (None, Some(_)) => found.extend(self.find(&entry)?),
                 _ => tell(&format!("passing over {}", entry.display())),

@@ -119,9 +119,10 @@ pub fn suspend(mode: &str, steps: &[Point]) {
 fn of_three_replicas_that_start_at_once_one_leads() {
     let rig = Rig::new("cdc");
     let ledger = Ledger::start(&rig);
-    let mut relays = Vec::from([(); 3].map(|()| Relay::watched(&rig.hopline())).map(|relay| relay.says("ready")));
+    let mut relays = Vec::from([(); 3].map(|()| watched_relay_of(&rig.hopline())).map(|relay| relay.says("ready")));
     while relays.len() > 1 {
-        let leaders = || Vec::from_iter((0..relays.len()).filter(|at| relays[*at].metric("leader") == 1.0));
+        let leaders =
+            || Vec::from_iter((0..relays.len()).filter(|at| relays[*at].metric("hopline_outbox_leader") == 1.0));
         let [leader] = wait_for("a leader", || leaders().try_into().ok());
         assert!(rig.status()["leader"].as_str().unwrap().ends_with(&format!("process {}", relays[leader].id())));
         relays.iter().for_each(|relay| drop(relay.get("/readyz").has_status(200)));

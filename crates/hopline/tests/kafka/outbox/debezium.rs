@@ -62,7 +62,7 @@ fn it_gives_the_same_records_and_takes_over_debeziums_slot() {
             hopline = hopline.with(&["--key-format", "json-string", "--value-format", "json-string"]);
         }
         hopline.run(&["outbox", "init"]).exits(0);
-        let relay = Relay::spawn(&hopline);
+        let relay = relay_of(&hopline);
         rig.db.run(INSERT);
 
         let [expected, actual] = topics.each_ref().map(|topic| {
@@ -84,7 +84,7 @@ fn it_gives_the_same_records_and_takes_over_debeziums_slot() {
             .wait_until("NOT EXISTS (SELECT FROM pg_replication_slots WHERE active AND database = current_database())");
         rig.db.run("INSERT INTO outbox (aggregatetype, aggregateid, payload) VALUES ('Order', 'between', '1')");
         hopline.with(&["--adopt"]).run(&adopt).exits(0);
-        let _relay = Relay::spawn(&hopline);
+        let _relay = relay_of(&hopline);
         wait_for("the row between the two", || {
             rig.read(ROWS + 1).iter().any(|sent| text(&sent.key).contains("between")).then_some(())
         });

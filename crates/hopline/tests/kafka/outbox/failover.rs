@@ -20,7 +20,7 @@ fn a_synchronous_standby_goes_on(mode: &str) {
     rig.db.wait_until("EXISTS (SELECT FROM pg_stat_replication WHERE sync_state = 'sync')");
 
     let both = format!("postgres://postgres@{},{}/{}", moved.db.address, rig.db.address, rig.db.name);
-    let relay = Relay::spawn(&program().with(&["--postgres", &both, "-b", &rig.kafka.bootstrap]));
+    let relay = relay_of(&program().with(&["--postgres", &both, "-b", &rig.kafka.bootstrap]));
     let ledger = Ledger::start(&rig);
     Ledger::await_progress(&rig);
     // Decoding runs ahead of the standby, so CDC is safe only in a switchover, or with synchronized_standby_slots.

@@ -21,7 +21,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::Headers;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::Value;
-use testbed::{Answer, Database, Hopline, Kafka, PATIENCE, Postgres, Relay, Signal, unique, wait_for};
+use testbed::{Answer, Daemon, Database, Hopline, Kafka, PATIENCE, Postgres, Signal, unique, wait_for};
 
 use self::ledger::Ledger;
 
@@ -66,6 +66,15 @@ fn program() -> Hopline {
     Hopline::new(env!("CARGO_BIN_EXE_hopline"))
 }
 
+fn relay_of(hopline: &Hopline) -> Daemon {
+    Daemon::spawn(hopline, &["outbox", "run"])
+}
+
+/// With metrics and probes.
+fn watched_relay_of(hopline: &Hopline) -> Daemon {
+    Daemon::watched(hopline, &["outbox", "run"])
+}
+
 impl Rig {
     /// With the `hopline` layout set up.
     fn new(mode: &str) -> Rig {
@@ -94,12 +103,12 @@ impl Rig {
         self.hopline().run(&[&["outbox"], arguments].concat())
     }
 
-    fn spawn(&self, arguments: &[&str]) -> Relay {
-        Relay::spawn(&self.hopline().with(arguments))
+    fn spawn(&self, arguments: &[&str]) -> Daemon {
+        relay_of(&self.hopline().with(arguments))
     }
 
     #[track_caller]
-    fn lead(&self, arguments: &[&str]) -> Relay {
+    fn lead(&self, arguments: &[&str]) -> Daemon {
         self.spawn(arguments).says("leading")
     }
 

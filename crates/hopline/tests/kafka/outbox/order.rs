@@ -73,7 +73,7 @@ fn a_hot_key_in_one_large_transaction_outlives_kills_between_its_parts(mode: &st
 #[test]
 fn cdc_sends_inserts_and_transactional_messages_and_nothing_else() {
     let rig = Rig::new("cdc");
-    let relay = Relay::watched(&rig.hopline()).says("leading");
+    let relay = watched_relay_of(&rig.hopline()).says("leading");
     let message = |is_transactional: bool, prefix: &str, value: &str| {
         let content = format!(r#"{{"topic":"{}","key":"k","value":{value},"headers":{{"h":1}}}}"#, rig.topic);
         format!("SELECT pg_logical_emit_message({is_transactional}, '{prefix}', '{content}');")
@@ -96,6 +96,6 @@ fn cdc_sends_inserts_and_transactional_messages_and_nothing_else() {
     rig.expect(&["deleted", "as inserted", "truncated", "before", "after", "said", "row", r#"{"a": [1]}"#, "last"]);
     let said = &rig.read(9)[5];
     assert_eq!((said.header("h"), said.header("id").len()), ("1".to_owned(), 36));
-    assert_eq!(relay.metric("messages_refused_total"), 1.0);
+    assert_eq!(relay.metric("hopline_outbox_messages_refused_total"), 1.0);
     relay.stop().exits(0).says(&["not transactional"]);
 }

@@ -70,18 +70,21 @@ fn a_relay_waits_for_either_side_from_its_start_and_says_so() {
     rig.send(&["1"]);
     broker.stop().exits(0);
     postgres.end(Signal::INT);
-    let mut relay = Relay::watched(&rig.hopline()).says("cannot connect to Postgres");
+    let mut relay = watched_relay_of(&rig.hopline()).says("cannot connect to Postgres");
     postgres.restart();
     relay.await_text("cannot connect to Kafka");
     relay.get("/readyz").has_status(503);
     wait_for("its trouble", || rig.status()["trouble"].as_str()?.contains("cannot connect to Kafka").then_some(()));
-    wait_for("its backlog", || (relay.metric("backlog_rows") == 1.0).then_some(()));
-    assert!(relay.metric("oldest_row_age_seconds") > 0.0 && rig.status()["oldest_age_ms"].as_i64().unwrap() > 0);
+    wait_for("its backlog", || (relay.metric("hopline_outbox_backlog_rows") == 1.0).then_some(()));
+    assert!(
+        relay.metric("hopline_outbox_oldest_row_age_seconds") > 0.0
+            && rig.status()["oldest_age_ms"].as_i64().unwrap() > 0
+    );
 
     broker.restart();
     rig.await_empty();
     rig.expect(&["1"]);
-    assert_eq!((&rig.status()["trouble"], relay.metric("rows_sent_total")), (&Value::Null, 1.0));
+    assert_eq!((&rig.status()["trouble"], relay.metric("hopline_outbox_rows_sent_total")), (&Value::Null, 1.0));
 }
 
 #[test]
@@ -98,11 +101,11 @@ pub fn pass_others(megabytes: u32) {
     let bytes = |field: &str| rig.status()[field].as_u64().unwrap();
     assert!(bytes("retained_wal_bytes").min(bytes("lag_bytes")) > u64::from(megabytes) * 1_000_000);
 
-    let relay = Relay::watched(&rig.hopline());
+    let relay = watched_relay_of(&rig.hopline());
     wait_for("the slot to pass it", || (bytes("lag_bytes") < 100_000).then_some(()));
     // The server lets go of log at the notes that it makes of running transactions, as at a checkpoint.
     wait_for("the log to be let go", || {
         other.run("CHECKPOINT");
-        (relay.metric("retained_wal_bytes") < 1e6).then_some(())
+        (relay.metric("hopline_outbox_retained_wal_bytes") < 1e6).then_some(())
     });
 }

@@ -43,7 +43,7 @@ fn halt_sends_all_before_each_row_and_waits_for_a_discard_or_a_mending(mode: &st
     let rig = Rig::new(mode);
     let (kinds, numbers) = (kinds(&rig), ["1", "2", "3", "4", "5", "6"]);
     write(&rig, &kinds);
-    let mut relay = Relay::watched(&rig.hopline());
+    let mut relay = watched_relay_of(&rig.hopline());
     for (at, (_, cause)) in kinds.iter().enumerate() {
         let id = (2 * at + 1).to_string();
         relay.await_text(&format!("row {id} of public.hopline_outbox cannot be sent"));
@@ -53,11 +53,11 @@ fn halt_sends_all_before_each_row_and_waits_for_a_discard_or_a_mending(mode: &st
         if at == 1 {
             rig.expect(&numbers[..at]);
             assert!(rig.status()["trouble"].as_str().unwrap().starts_with("row 3 cannot be sent: it is too large"));
-            assert_eq!(relay.metric("blocked"), 1.0);
+            assert_eq!(relay.metric("hopline_outbox_blocked"), 1.0);
             // A discard holds, though no relay is there to see it.
             relay.stop().exits(0);
             rig.outbox(&["poison", "discard", &id]).exits(0);
-            relay = Relay::watched(&rig.hopline());
+            relay = watched_relay_of(&rig.hopline());
         } else if at < kinds.len() - 1 {
             rig.outbox(&["poison", "discard", &id]).exits(0);
         }

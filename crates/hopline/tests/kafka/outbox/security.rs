@@ -70,7 +70,7 @@ fn each_sslmode_and_kind_of_login_works_and_no_password_is_shown() {
     let of_tls = [("PGPASSFILE", &*passwords), ("PGSSLMODE", "verify-full"), ("PGSSLROOTCERT", root.to_str().unwrap())];
     let hopline =
         variables.iter().chain(&of_tls).fold(program(), |hopline, (name, value)| hopline.with_variable(name, value));
-    let _relay = Relay::spawn(&hopline.with(&["-b", &rig.kafka.bootstrap]));
+    let _relay = relay_of(&hopline.with(&["-b", &rig.kafka.bootstrap]));
     rig.send(&["1"]);
     rig.expect(&["1"]);
 }
@@ -98,7 +98,7 @@ fn the_printed_acls_are_enough_and_a_refused_row_is_found_without_the_topics_set
         "SELECT hopline_send(CASE n WHEN 90 THEN '{closed}' ELSE '{strict}' END, CASE WHEN n <> 30 THEN 'k' || n END,
             n || repeat(' ', CASE n WHEN 60 THEN 2000 ELSE 0 END)) FROM generate_series(1, 100) n"
     ));
-    let _relay = Relay::spawn(&outbox.with(&["--on-poison", "dead-letter", "--topic-grace", "1s"]));
+    let _relay = relay_of(&outbox.with(&["--on-poison", "dead-letter", "--topic-grace", "1s"]));
     rig.await_empty();
     let poison = outbox.rows(&["outbox", "poison"]);
     for (id, cause) in [("30", "with no key"), ("60", "max.message.bytes"), ("90", "--operation Write")] {

@@ -93,7 +93,7 @@ fn a_missing_privilege_or_wal_level_is_named_with_its_statement() {
     {
         mend(&rig, hopline.run(&["outbox", "run"]), cause);
     }
-    let _relay = Relay::spawn(&hopline);
+    let _relay = relay_of(&hopline);
     rig.send(&["1"]);
     rig.await_empty();
     rig.expect(&["1"]);

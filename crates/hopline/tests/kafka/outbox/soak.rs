@@ -67,7 +67,7 @@ fn kill(victims: &[(Victim, usize)]) {
         victims.len(),
         start.elapsed()
     );
-    relays.into_iter().flatten().for_each(Relay::kill);
+    relays.into_iter().flatten().for_each(Daemon::kill);
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn a_row_with_no_time_has_its_commits_and_is_known_as_sent_though_it_stays() {
     let state = || hopline.with(&["--topics", &rig.topic]).rows(&["trace", "--key", "7"]).0[0]["outbox"].clone();
     assert_eq!(state(), "not known");
 
-    let _relay = Relay::spawn(&hopline.with(&["--trace"]));
+    let _relay = relay_of(&hopline.with(&["--trace"]));
     let sent = rig.read(1).remove(0);
     assert!(committed.contains(&sent.header("x-isotope-origin-ts").parse().unwrap()), "{sent:?}");
     assert_eq!((text(&sent.key), sent.value), ("7".to_owned(), Some(vec![255])));

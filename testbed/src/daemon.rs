@@ -1,4 +1,4 @@
-//! `hopline outbox run`, as a process.
+//! A command of `hopline` that runs until it is stopped, as a process.
 
 use rustix::process::Signal;
 use tempfile::NamedTempFile;
@@ -7,43 +7,43 @@ use crate::ports::free_addresses;
 use crate::{Answer, Hopline, Http, Process, Response, wait_for};
 
 /// It is killed when this is dropped.
-pub struct Relay {
+pub struct Daemon {
     process: Process,
     probes: String,
     _log: NamedTempFile,
 }
 
-impl Relay {
+impl Daemon {
     /// Does not wait for it.
-    pub fn spawn(hopline: &Hopline) -> Relay {
-        Relay::spawn_with(hopline, String::new())
+    pub fn spawn(hopline: &Hopline, command: &[&str]) -> Daemon {
+        Daemon::spawn_with(hopline, command, String::new())
     }
 
     /// With `--metrics-listen`.
-    pub fn watched(hopline: &Hopline) -> Relay {
+    pub fn watched(hopline: &Hopline, command: &[&str]) -> Daemon {
         let probes = free_addresses(1).expect("a port").remove(0);
-        Relay::spawn_with(&hopline.with(&["--metrics-listen", &probes]), probes).says("metrics and probes")
+        Daemon::spawn_with(&hopline.with(&["--metrics-listen", &probes]), command, probes).says("metrics and probes")
     }
 
-    fn spawn_with(hopline: &Hopline, probes: String) -> Relay {
+    fn spawn_with(hopline: &Hopline, command: &[&str], probes: String) -> Daemon {
         let log = NamedTempFile::new().expect("a log");
-        let process = Process::spawn(&hopline.command(&["outbox", "run"]), log.path()).expect("hopline starts");
-        Relay { process, probes, _log: log }
+        let process = Process::spawn(&hopline.command(command), log.path()).expect("hopline starts");
+        Daemon { process, probes, _log: log }
     }
 
     /// Waits until its log has `text`.
     #[track_caller]
-    pub fn says(mut self, text: &str) -> Relay {
+    pub fn says(mut self, text: &str) -> Daemon {
         self.await_text(text);
         self
     }
 
     #[track_caller]
     pub fn await_text(&mut self, text: &str) {
-        wait_for(&format!("the relay to say {text:?}"), || {
+        wait_for(&format!("the process to say {text:?}"), || {
             let status = self.process.status().expect("its status");
             let has_said = self.log().contains(text);
-            assert!(has_said || status.is_none(), "the relay ended without saying {text:?}");
+            assert!(has_said || status.is_none(), "the process ended without saying {text:?}");
             has_said.then_some(())
         });
     }
@@ -60,16 +60,16 @@ impl Relay {
         Http::default().get(&format!("http://{}{path}", self.probes))
     }
 
-    /// By its name after `hopline_outbox_`.
+    /// By its name, with any labels.
     #[track_caller]
     pub fn metric(&self, name: &str) -> f64 {
-        let (metrics, prefix) = (self.get("/metrics").body, format!("hopline_outbox_{name} "));
+        let (metrics, prefix) = (self.get("/metrics").body, format!("{name} "));
         metrics.lines().find_map(|line| line.strip_prefix(&prefix)?.parse().ok()).expect(name)
     }
 
     #[track_caller]
     pub fn signal(&mut self, signal: Signal) {
-        self.process.check_running().and_then(|()| self.process.signal(signal)).expect("a running relay");
+        self.process.check_running().and_then(|()| self.process.signal(signal)).expect("a running process");
     }
 
     /// `kill -9`. It must not have ended by itself.
@@ -86,18 +86,18 @@ impl Relay {
 
     #[track_caller]
     pub fn ended(mut self) -> Answer {
-        let status = wait_for("the relay to end", || self.process.status().expect("its status"));
+        let status = wait_for("the process to end", || self.process.status().expect("its status"));
         Answer { code: status.code().expect("an exit code"), stdout: String::new(), stderr: self.log() }
     }
 }
 
-impl Drop for Relay {
+impl Drop for Daemon {
     fn drop(&mut self) {
         let log = self.log();
         if std::thread::panicking() {
-            eprintln!("the relay {} wrote:\n{log}", self.id());
+            eprintln!("the process {} wrote:\n{log}", self.id());
         } else {
-            assert!(!log.contains("panicked"), "the relay panicked:\n{log}");
+            assert!(!log.contains("panicked"), "the process panicked:\n{log}");
         }
     }
 }
