@@ -281,31 +281,3 @@ fn format_1_of_the_snapshot_and_the_log_opens_and_a_later_one_is_refused() {
     assert_eq!(sequencer.engine.due(i64::MAX), Some((9000, Name::from("b"), Event::Expire(Kind::Shelved))));
     assert_eq!(log::decode::<Entry>(&[2, 0]).unwrap_err(), "has format 2, which needs a newer hopline");
 }
-
-#[test]
-fn zz_make() {
-    let mut world = World::with("latch");
-    world.put("b", alarm("own", Some("a"), None));
-    world.put("a", event("up"));
-    world.put("b", event("err"));
-    world.settle();
-    let (snapshot, from) = (world.sequencer.snapshot(), world.log.len());
-    for (name, word) in [
-        ("b", "oneshot(9)"),
-        ("a", "down"),
-        ("a", "ack"),
-        ("c", "disable"),
-        ("c", "shelve(1)"),
-        ("d", "filter"),
-        ("d", "orphan"),
-    ] {
-        world.put(name, event(word));
-    }
-    world.put("plain", action("on=1 off=2", "r"));
-    world.now_ms = 2000;
-    world.settle();
-    let text = String::from_iter(
-        [&snapshot].into_iter().chain(&world.log[from..]).map(|bytes| const_hex::encode(bytes) + "\n"),
-    );
-    std::fs::write("formats/1/snapshot-and-log.hex", text).unwrap();
-}
