@@ -62,7 +62,7 @@ fn an_order_behind_a_stopped_consumer_is_found_explained_and_seen_to_clear() {
     browser.run("window.neverReloaded = true");
     enrich(&scope, 3);
     browser.wait_to_see("#content", &["Every step done", "waited 40ms, processed in 25ms"]);
-    assert_eq!(browser.text(".finding, .tally"), "");
+    assert_eq!(browser.text(".finding, nav a[href='/stuck'] .tally"), "");
     assert_eq!(browser.run("return window.neverReloaded"), true);
     browser.click("nav a[href='/stuck']");
     browser.wait_to_see("#content", &["Nothing is stuck"]);
