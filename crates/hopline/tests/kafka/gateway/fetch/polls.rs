@@ -116,7 +116,8 @@ fn min_bytes_is_met_by_the_sum_of_the_brokers() {
     }
     assert_eq!(words(&soon(&mut raw, BY_ID)), "0,1/2 0/1 0/1");
 
-    let too_much = topic.poll(&[1, 0, 1]).with_min_bytes(batches(50)).with_max_wait_ms(300);
+    // Time enough for every broker, since one that is late is not waited for.
+    let too_much = topic.poll(&[1, 0, 1]).with_min_bytes(batches(50)).with_max_wait_ms(3000);
     assert_eq!(call(&mut raw, &too_much, BY_ID), "1/2 0/1 /1");
 }
 
