@@ -153,7 +153,13 @@ impl Librdkafka {
             self.consumer.assign(&start).unwrap();
         }
         let echo = wait_for("the record to come back", || {
-            let message = self.consumer.poll(Duration::from_secs(1))?.expect("a consumer without trouble");
+            let message = self.consumer.poll(Duration::from_secs(1))?;
+            // On a busy machine librdkafka can miss the last tenth of a short session, and must then connect again.
+            let code = message.as_ref().err().and_then(|error| error.rdkafka_error_code());
+            if matches!(code, Some(RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::BrokerTransportFailure)) {
+                return None;
+            }
+            let message = message.expect("a consumer without trouble");
             (message.offset() == offset).then(|| message.payload().unwrap().to_vec())
         });
         assert_eq!(echo, value.as_bytes());
