@@ -38,7 +38,7 @@ pub use journey::{
 pub use judge::{Reason, Standing};
 pub use options::Options;
 pub use record::{Correlate, Counts, KeySecret, Keys};
-pub use report::{Report, Row, StuckRow, Table};
+pub use report::{Kind, Report, Row, StuckRow, TOPIC_PREFIX, Table};
 pub use rights::rights;
 pub use route::{Leg, Route, RouteError};
 pub use time::{Period, Window};

@@ -1,5 +1,6 @@
 //! The eight reports: their names, their columns, and how traces add up to their rows.
 
+mod columns;
 mod delivery;
 mod durations;
 mod flow;
@@ -10,6 +11,7 @@ mod tally;
 use std::fmt;
 use std::str::FromStr;
 
+pub use columns::{Kind, TOPIC_PREFIX};
 pub(crate) use delivery::Delivered;
 pub(crate) use durations::Histogram;
 pub use stuck::StuckRow;
@@ -56,31 +58,6 @@ impl Report {
             Report::StuckTrace => "stuck_trace",
             Report::Delivery => "delivery",
         }
-    }
-
-    pub fn columns(self) -> Vec<&'static str> {
-        let own = match self {
-            Report::Latency => {
-                "pipeline origin_service this_topic sample_count distinct_traces avg_latency_ms min_latency_ms max_latency_ms"
-            }
-            Report::LatencyPercentiles => "pipeline origin_service this_topic p50_ms p95_ms p99_ms sample_count",
-            Report::Topology => "pipeline origin_service producer_service topic records distinct_traces",
-            Report::BipartiteTopology => {
-                "pipeline edge_type producer_service topic consumer_service origin_service records distinct_traces"
-            }
-            Report::HopDistribution => "pipeline this_topic hop_count records distinct_traces",
-            Report::Coverage => "pipeline this_topic origin_service distinct_traces records",
-            Report::StuckTrace => {
-                "trace_id origin_service pipeline last_service last_topic last_hop_count last_seen_ts_ms stuck_for_ms \
-                 partition offset key waiting_for reason next_topic offsets key_encoding inferred detail"
-            }
-            Report::Delivery => {
-                "pipeline topic service next_topic arrived dead_lettered aborted dropped pending unproven done \
-                 duplicates drop_rate duplicate_rate p50_ms p99_ms"
-            }
-        };
-        let window = if self == Report::StuckTrace { "" } else { "window_start window_end" };
-        window.split_whitespace().chain(own.split_whitespace()).collect()
     }
 }
 
