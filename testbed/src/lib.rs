@@ -10,6 +10,8 @@ pub mod browser;
 mod clients;
 mod cluster;
 #[cfg(feature = "clients")]
+mod collector;
+#[cfg(feature = "clients")]
 pub mod conformance;
 mod daemon;
 mod debezium;
@@ -51,6 +53,8 @@ pub use balancer::Balancer;
 #[cfg(feature = "clients")]
 pub use clients::{PATIENCE, send};
 pub use cluster::{Cluster, ClusterOptions, ExtraListener};
+#[cfg(feature = "clients")]
+pub use collector::{Collector, Span, SpanLink};
 pub use daemon::Daemon;
 pub use debezium::{DEBEZIUM_VERSION, Debezium};
 pub use embedded::Embedded;

@@ -3,7 +3,7 @@
 mod command;
 mod librdkafka;
 mod program;
-mod toolchains;
+pub(crate) mod toolchains;
 
 use command::Client;
 pub use command::{Command, Id, Message, Settings};

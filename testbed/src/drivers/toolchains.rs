@@ -1,4 +1,4 @@
-//! Builds the drivers in Go, and fetches kafkajs.
+//! Builds the programs in Go, and fetches kafkajs.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -12,13 +12,19 @@ const KAFKAJS: &str = "kafkajs@2.2.4";
 
 /// The program in `testbed/drivers/go/PACKAGE`, built if it has changed.
 pub fn go(package: &str) -> Result<Command> {
-    require("go", "golang", "go").context("the drivers need Go 1.26 or newer: see https://go.dev/dl")?;
-    let (program, _lock) = cached(&format!("driver-{package}"))?;
+    Ok(Command::new(go_program("testbed/drivers/go", &format!("./{package}"), &format!("driver-{package}"))?))
+}
+
+/// Builds a package of the Go module in the workspace's folder `module`, as `name` in the cache.
+pub fn go_program(module: &str, package: &str, name: &str) -> Result<PathBuf> {
+    require("go", "golang", "go").context("the tests need Go 1.26 or newer: see https://go.dev/dl")?;
+    let (program, _lock) = cached(name)?;
     let mut build = Command::new("go");
-    build.current_dir(workspace_dir().join("testbed/drivers/go")).args(["build", "-buildvcs=false", "-o"]);
-    output(build.arg(&program).arg(format!("./{package}")))
-        .context("cannot build a driver; check that Go is 1.26 or newer, and reaches its module proxy")?;
-    Ok(Command::new(program))
+    build.current_dir(workspace_dir().join(module)).args(["build", "-buildvcs=false", "-o"]);
+    output(build.arg(&program).arg(package)).with_context(|| {
+        format!("cannot build {name}; check that Go is 1.26 or newer, and reaches its module proxy")
+    })?;
+    Ok(program)
 }
 
 /// `node` with kafkajs, which npm fetches on first use.
