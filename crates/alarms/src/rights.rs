@@ -3,10 +3,10 @@
 use hopline_cluster::access::Operation::{Create, Describe, Read, Write};
 use hopline_cluster::access::{Name, Need, Right};
 
-use crate::jaws::{OWN_PREFIX, Topic};
+use crate::jaws::{Names, Topic};
 
-pub fn rights() -> Vec<Need> {
-    let own = || Name::prefixed(OWN_PREFIX);
+pub fn rights(names: &Names) -> Vec<Need> {
+    let own = || Name::prefixed(&names.own(""));
     let mut needs = vec![
         Need::required(Right::topic(Read, own()), "a new leader reads the snapshot and the log"),
         Need::required(Right::topic(Write, own()), "the leader writes them"),
@@ -14,7 +14,7 @@ pub fn rights() -> Vec<Need> {
         Need::optional(Right::topic(Create, own()), "for `alarms init`"),
     ];
     for topic in Topic::ALL {
-        let right = |operation| Right::topic(operation, Name::literal(topic.name()));
+        let right = |operation| Right::topic(operation, Name::literal(&names.of(topic)));
         needs.push(Need::optional(right(Create), "for `alarms init`"));
         needs.extend(match topic {
             Topic::Systems | Topic::Locations => {

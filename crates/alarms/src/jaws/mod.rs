@@ -12,7 +12,7 @@ mod topic;
 pub use codec::{Codec, ask};
 pub use record::{Incoming, Key, Who, Write};
 pub use schema::Part;
-pub use topic::{Names, OWN_PREFIX, Topic};
+pub use topic::{Names, Topic};
 
 /// Of a key or value that is read. An effective alarm holds several, and must fit Kafka's default limit of 1 MB.
 pub const RECORD_BYTES_MAX: usize = 512 << 10;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// Begins the names of our own topics and transactional ids.
-pub const OWN_PREFIX: &str = "hopline-alarm-";
+const OWN_PREFIX: &str = "hopline-alarm-";
 
 /// The order is stored, and among records of one millisecond it is the order of reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -96,7 +96,17 @@ impl Names {
         self.own("leader")
     }
 
-    fn own(&self, name: &str) -> String {
+    pub(crate) fn own(&self, name: &str) -> String {
         format!("{OWN_PREFIX}{}{name}", self.prefix)
+    }
+}
+
+impl std::str::FromStr for Names {
+    type Err = &'static str;
+
+    /// From the prefix. Its limit leaves room for our longest name within Kafka's.
+    fn from_str(prefix: &str) -> Result<Names, &'static str> {
+        let is_legal = prefix.len() <= 200 && prefix.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        is_legal.then(|| Names { prefix: prefix.to_owned() }).ok_or("expected up to 200 letters, digits, dots, _ and -")
     }
 }

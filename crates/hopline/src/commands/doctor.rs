@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 use std::io;
 
 use clap::builder::PossibleValuesParser;
+use hopline_alarms::Names;
 use hopline_cluster::Settings;
 use hopline_cluster::access::{self, Name, Need};
 use hopline_cluster::doctor::{self, Status};
@@ -16,24 +17,30 @@ use crate::{Exit, block_on, unless_closed};
 /// A command that reaches Kafka, and the rights that it needs.
 struct Command {
     name: &'static str,
-    needs: fn(&Options) -> Vec<Need>,
+    needs: fn(&Scope) -> Vec<Need>,
     /// Many principals are meant only to trace, so another command's access is tested only when `--for` names it.
     traces: bool,
 }
 
+/// What the rights follow from.
+struct Scope {
+    source: Options,
+    jaws: Names,
+}
+
 const COMMANDS: [Command; 13] = [
-    Command { name: "report", needs: hopline_journey::rights, traces: true },
-    Command { name: "trace", needs: hopline_journey::rights, traces: true },
-    Command { name: "routes", needs: hopline_journey::rights, traces: true },
+    Command { name: "report", needs: tracing, traces: true },
+    Command { name: "trace", needs: tracing, traces: true },
+    Command { name: "routes", needs: tracing, traces: true },
     Command { name: "serve", needs: serve, traces: true },
-    Command { name: "why", needs: |options| rights::why(&topics(options)), traces: false },
-    Command { name: "inspect", needs: |options| rights::inspect(&topics(options)), traces: false },
-    Command { name: "get-offsets", needs: |options| rights::get_offsets(&topics(options)), traces: false },
-    Command { name: "transactions", needs: |options| rights::transactions(&topics(options)), traces: false },
-    Command { name: "abort", needs: |options| rights::abort(&topics(options)), traces: false },
-    Command { name: "gateway", needs: |options| hopline_gateway::rights(&options.marker_topic), traces: false },
+    Command { name: "why", needs: |scope| rights::why(&topics(scope)), traces: false },
+    Command { name: "inspect", needs: |scope| rights::inspect(&topics(scope)), traces: false },
+    Command { name: "get-offsets", needs: |scope| rights::get_offsets(&topics(scope)), traces: false },
+    Command { name: "transactions", needs: |scope| rights::transactions(&topics(scope)), traces: false },
+    Command { name: "abort", needs: |scope| rights::abort(&topics(scope)), traces: false },
+    Command { name: "gateway", needs: |scope| hopline_gateway::rights(&scope.source.marker_topic), traces: false },
     Command { name: "outbox", needs: outbox, traces: false },
-    Command { name: "alarms", needs: |_| hopline_alarms::rights(), traces: false },
+    Command { name: "alarms", needs: |scope| hopline_alarms::rights(&scope.jaws), traces: false },
     Command { name: "demo", needs: |_| hopline_demo::rights(), traces: false },
 ];
 
@@ -55,6 +62,9 @@ pub struct Args {
     /// certificate's name]
     #[arg(long, value_name = "PRINCIPAL", value_parser = principal)]
     principal: Option<String>,
+    /// As for `hopline alarms`: goes before the name of each JAWS topic
+    #[arg(long, value_name = "PREFIX", env = "HOPLINE_ALARMS_TOPIC_PREFIX")]
+    topic_prefix: Option<Names>,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
     #[command(flatten)]
@@ -65,17 +75,18 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let (options, settings) = (self.source.options()?, self.kafka.settings()?);
+        let scope = Scope { source: self.source.options()?, jaws: self.topic_prefix.clone().unwrap_or_default() };
+        let settings = self.kafka.settings()?;
         let is_named = |command: &Command| self.commands.iter().any(|name| name == command.name);
         let chosen = COMMANDS.iter().filter(|command| self.commands.is_empty() || is_named(command));
         let tested = chosen.clone().filter(|command| command.traces || is_named(command));
-        let needs = Need::least(tested.flat_map(|command| (command.needs)(&options)));
+        let needs = Need::least(tested.flat_map(|command| (command.needs)(&scope)));
 
         let examination = block_on(async { Ok(doctor::examine(&settings, &needs).await?) })?;
 
         let known = self.principal.as_deref().or(examination.principal.as_deref());
         let principal = known.unwrap_or(UNKNOWN_PRINCIPAL);
-        let grants = chosen.map(|command| grants(command, &options, &settings, principal)).collect();
+        let grants = chosen.map(|command| grants(command, &scope, &settings, principal)).collect();
         let diagnosis = Diagnosis { settings: settings.shown(), findings: &examination.findings, grants };
         unless_closed(match self.format {
             Format::Table => diagnosis.write_text(&mut io::stdout().lock()),
@@ -89,29 +100,33 @@ impl Args {
     }
 }
 
-fn serve(options: &Options) -> Vec<Need> {
-    let proof = rights::proof().map(|right| Need::optional(right, "to show that a transaction hangs"));
-    Need::least(hopline_journey::rights(options).into_iter().chain(proof))
+fn tracing(scope: &Scope) -> Vec<Need> {
+    hopline_journey::rights(&scope.source)
 }
 
-fn outbox(options: &Options) -> Vec<Need> {
-    hopline_outbox::internal::rights(&topics(options))
+fn serve(scope: &Scope) -> Vec<Need> {
+    let proof = rights::proof().map(|right| Need::optional(right, "to show that a transaction hangs"));
+    Need::least(tracing(scope).into_iter().chain(proof))
+}
+
+fn outbox(scope: &Scope) -> Vec<Need> {
+    hopline_outbox::internal::rights(&topics(scope))
 }
 
 /// Those of the routes, or with none, all.
-fn topics(options: &Options) -> Vec<Name> {
-    let named = options.routes.iter().flat_map(|route| route.topics().chain(route.dead_letters()));
+fn topics(scope: &Scope) -> Vec<Name> {
+    let named = scope.source.routes.iter().flat_map(|route| route.topics().chain(route.dead_letters()));
     let named = BTreeSet::from_iter(named.map(Name::literal));
     if named.is_empty() { vec![Name::Any] } else { Vec::from_iter(named) }
 }
 
-fn grants(command: &Command, options: &Options, settings: &Settings, principal: &str) -> Grants {
+fn grants(command: &Command, scope: &Scope, settings: &Settings, principal: &str) -> Grants {
     let server = settings.bootstrap()[0].to_string();
     let mut connection = vec!["--bootstrap-server", &server];
     if settings.security().tls.is_some() || settings.security().login.is_some() {
         connection.extend(["--command-config", "admin.properties"]);
     }
-    let needs = (command.needs)(options);
+    let needs = (command.needs)(scope);
     let lines = |optional| {
         let rights = needs.iter().filter(|need| need.optional == optional).map(|need| &need.right);
         access::commands(rights, principal, &connection)

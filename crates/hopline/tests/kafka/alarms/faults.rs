@@ -134,13 +134,19 @@ fn a_start_reads_a_snapshot_and_not_the_whole_history() {
 #[test]
 fn the_printed_acls_are_enough() {
     let secured = Secured::shared();
-    let (own, mut alarms) = (secured.principal(), Alarms::new(&program(), secured.kafka(), ""));
-    let hopline = program().with(&["-F", &own.file]);
+    let (own, mut alarms) = (secured.principal(), empty(secured.kafka()));
+    let hopline = program().with(&["-F", &own.file, "--topic-prefix", &alarms.prefix]);
     let doctor = hopline
         .run(&["doctor", "--for", "alarms", "--principal", &format!("User:{}", own.name), "--format", "json"])
         .rows();
     let grant = |check| secured.run_acls(&doctor.only("check", check).lines("detail").join("\n"));
     grant("acl");
+    let acls = doctor.only("check", "acl").lines("detail").join("\n");
+    assert!(acls.contains(&format!("hopline-alarm-{}", alarms.prefix)), "{acls}");
+    program()
+        .run(&["doctor", "-F", &own.file, "--topic-prefix", "a b"])
+        .exits(2)
+        .says(&["--topic-prefix", "200 letters"]);
     alarms = stocked(alarms);
     alarms.run(&["raise", "Pump 1"]).exits(0);
     alarms.hopline = hopline.with(&["--schema-registry", &alarms.registry_url]);
