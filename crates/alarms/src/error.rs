@@ -3,7 +3,7 @@ use kafka_protocol::ResponseError::{
     InvalidProducerEpoch, MessageTooLarge, ProducerFenced, TopicAuthorizationFailed, TransactionalIdAuthorizationFailed,
 };
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// What runs until it is stopped waits this out.
     #[error("{0}")]

@@ -12,7 +12,7 @@ use crate::Error;
 
 pub const KEY: &[u8] = b"leader";
 pub const BEAT_EVERY: Duration = Duration::from_secs(1);
-const SILENCE_MAX: Duration = Duration::from_secs(7);
+pub const SILENCE_MAX: Duration = Duration::from_secs(7);
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// With room for a takeover, and for clocks that differ.
 const STALE_MS: i64 = 30_000;

@@ -1,5 +1,6 @@
 //! `hopline alarms run`: merges the inputs into one log, and keeps the JAWS topics as the rules say.
 
+mod last_error;
 pub mod leader;
 pub mod log;
 mod metrics;
@@ -18,6 +19,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
+use self::last_error::LastError;
 use self::metrics::Metrics;
 use self::term::Term;
 use crate::jaws::Who;
@@ -26,9 +28,7 @@ use crate::{Address, Error};
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 /// After a term that never got to work: enough silence for a standby to try.
-const GIVE_WAY: Duration = Duration::from_secs(9);
-/// An outage that goes on is logged again this often.
-const REMINDER: Duration = Duration::from_secs(60);
+const GIVE_WAY: Duration = leader::SILENCE_MAX.saturating_add(Duration::from_secs(2));
 /// How long the round under way may hold up a stop.
 const STOP_TIME_MAX: Duration = Duration::from_secs(5);
 
@@ -73,11 +73,10 @@ impl Processor {
     }
 
     async fn serve(&self, stop: &watch::Receiver<bool>) -> Result<(), Error> {
-        let (mut told, mut was_fenced, mut has_begun) = (None::<(String, Instant)>, false, false);
-        let mut failure = None;
+        let (mut last, mut has_begun) = (LastError::default(), false);
         loop {
-            let Err(error) = self.term(stop, was_fenced, &mut failure).await else { return Ok(()) };
-            let led_in_vain = self.metrics.is_leader.get() == 1 && failure.is_some();
+            let Err(error) = self.term(stop, &mut last).await else { return Ok(()) };
+            let led_in_vain = self.metrics.is_leader.get() == 1 && last.trouble().is_some();
             self.metrics.is_leader.set(0);
             self.metrics.is_ready.set(0);
             has_begun |= self.told_ready.is_completed();
@@ -85,25 +84,17 @@ impl Processor {
                 _ if *stop.borrow() => return Ok(()),
                 // Later on, a topic or subject that is missing is more likely someone else's mishap than a mistake here.
                 Error::Setup(_) if !has_begun => return Err(error),
-                _ => was_fenced = matches!(error, Error::Fenced),
+                _ => {}
             }
-            let text = error.to_string();
-            failure = (!was_fenced).then(|| text.clone());
-            if told.as_ref().is_none_or(|(last, at)| *last != text || at.elapsed() > REMINDER) {
-                warn!("{text}; trying again");
-                told = Some((text, Instant::now()));
+            if last.note(&error, Instant::now()) {
+                warn!("{error}; trying again");
             }
             self.metrics.failures.inc();
-            sleep(if led_in_vain && !was_fenced { GIVE_WAY } else { RETRY_AFTER }).await;
+            sleep(if led_in_vain && !last.is_fence() { GIVE_WAY } else { RETRY_AFTER }).await;
         }
     }
 
-    async fn term(
-        &self,
-        stop: &watch::Receiver<bool>,
-        was_fenced: bool,
-        failure: &mut Option<String>,
-    ) -> Result<(), Error> {
+    async fn term(&self, stop: &watch::Receiver<bool>, last: &mut LastError) -> Result<(), Error> {
         let (site, leader) = (self.address.connect().await?, self.address.names.leader());
         require(&site.brokers, &leader).await?;
         let standing_by = || {
@@ -111,9 +102,9 @@ impl Processor {
             self.be_ready();
         };
         // Whoever fenced us may not have been heard yet.
-        leader::await_vacancy(&site.brokers, &leader, (!was_fenced).then_some(&*self.name), standing_by).await?;
+        leader::await_vacancy(&site.brokers, &leader, (!last.is_fence()).then_some(&*self.name), standing_by).await?;
         site.check_partitions().await?;
-        Term::begin(self, site, failure).await?.run(stop).await
+        Term::begin(self, site, last).await?.run(stop).await
     }
 
     fn be_ready(&self) {

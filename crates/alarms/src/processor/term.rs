@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
+use super::last_error::LastError;
 use super::leader::{self, BEAT_EVERY, Beat};
 use super::log::{self, Deed, Entry, Source};
 use super::sequencer::{Read, Sequencer};
@@ -39,24 +40,21 @@ pub struct Term<'a> {
     site: Site,
     transactor: Transactor,
     sequencer: Sequencer,
-    /// Gives the writer back when it is done.
+    /// The writer of snapshots, unless `saving` has it.
+    snapshots: Option<Snapshots>,
+    /// At most one task, which ends with the term.
     saving: JoinSet<Result<Snapshots, Error>>,
     snapshot_bytes: usize,
     unsaved_bytes: usize,
     beaten: Option<Instant>,
     trouble: Option<String>,
-    /// What ended the last term, until this one is at work.
-    failure: &'a mut Option<String>,
+    last_error: &'a mut LastError,
     warnings: (Instant, u32),
 }
 
 impl<'a> Term<'a> {
     /// Fences first, so that the log which it reads is final.
-    pub async fn begin(
-        processor: &'a Processor,
-        site: Site,
-        failure: &'a mut Option<String>,
-    ) -> Result<Term<'a>, Error> {
+    pub async fn begin(processor: &'a Processor, site: Site, last_error: &'a mut LastError) -> Result<Term<'a>, Error> {
         let log = site.names.log();
         if require(&site.brokers, &log).await? != 1 {
             return Err(Error::Setup(format!(
@@ -69,12 +67,13 @@ impl<'a> Term<'a> {
             site,
             transactor,
             sequencer: Sequencer::default(),
+            snapshots: None,
             saving: JoinSet::new(),
             snapshot_bytes: 0,
             unsaved_bytes: 0,
             beaten: None,
             trouble: None,
-            failure,
+            last_error,
             warnings: (Instant::now(), 0),
         };
         term.commit(false).await?;
@@ -86,7 +85,7 @@ impl<'a> Term<'a> {
             (term.sequencer, term.snapshot_bytes) = saved;
             term.replay(&log).await?;
         }
-        term.saving.spawn(async { Ok(snapshots) });
+        term.snapshots = Some(snapshots);
         Ok(term)
     }
 
@@ -171,7 +170,7 @@ impl<'a> Term<'a> {
             if self.sequencer.is_live() && !has_backlog && !std::mem::replace(&mut is_announced, true) {
                 info!("leading, with {} alarms", self.sequencer.engine.points().count());
                 self.processor.be_ready();
-                if self.failure.take().is_some() {
+                if self.last_error.clear() {
                     self.beaten = None;
                 }
             }
@@ -251,7 +250,8 @@ impl<'a> Term<'a> {
             self.unsaved_bytes += bytes.len();
         }
         if self.beaten.is_none_or(|at| at.elapsed() >= BEAT_EVERY) {
-            let (name, trouble) = (self.processor.name.clone(), self.trouble.clone().or_else(|| self.failure.clone()));
+            let (name, trouble) =
+                (self.processor.name.clone(), self.trouble.clone().or_else(|| self.last_error.trouble()));
             let beat = Beat { format: log::FORMAT, name, time_ms: now_ms, has_resigned, trouble };
             of_leader.push(now_ms, leader::KEY, Some(&serde_json::to_vec(&beat).expect("plain data")), &none);
             self.beaten = Some(Instant::now());
@@ -304,10 +304,9 @@ impl<'a> Term<'a> {
     /// The first snapshot comes before the first write: from then on, what the outputs show is our own past.
     async fn go_live(&mut self) -> Result<(), Error> {
         if !std::mem::replace(&mut self.sequencer.has_past, true) {
-            let snapshots = finished(self.saving.join_next().await.expect("one writer"))?;
+            let snapshots = self.snapshots.take().expect("nothing is saved before there is a past");
             let bytes = self.snapshot();
-            let snapshots = self.beating(snapshots.save(bytes)).await??;
-            self.saving.spawn(async { Ok(snapshots) });
+            self.snapshots = Some(self.beating(snapshots.save(bytes)).await??);
         }
         self.sequencer.go_live();
         Ok(())
@@ -317,11 +316,11 @@ impl<'a> Term<'a> {
         let is_due = self.sequencer.has_past && self.unsaved_bytes > SNAPSHOT_AFTER_BYTES.max(2 * self.snapshot_bytes);
         // Also when none is due, so that a failure shows now and not in the next flood.
         if let Some(done) = self.saving.try_join_next() {
-            let (snapshots, bytes) = (finished(done)?, is_due.then(|| self.snapshot()));
-            self.saving.spawn(async {
-                let Some(bytes) = bytes else { return Ok(snapshots) };
-                snapshots.save(bytes).await
-            });
+            self.snapshots = Some(done.map_err(|error| Error::Outage(error.to_string()))??);
+        }
+        if let Some(snapshots) = self.snapshots.take_if(|_| is_due) {
+            let bytes = self.snapshot();
+            self.saving.spawn(snapshots.save(bytes));
         }
         Ok(())
     }
@@ -331,10 +330,6 @@ impl<'a> Term<'a> {
         (self.snapshot_bytes, self.unsaved_bytes) = (bytes.len(), 0);
         bytes
     }
-}
-
-fn finished(done: Result<Result<Snapshots, Error>, tokio::task::JoinError>) -> Result<Snapshots, Error> {
-    done.map_err(|error| Error::Outage(error.to_string()))?
 }
 
 /// Fails only if the registry cannot be asked.
