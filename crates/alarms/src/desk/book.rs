@@ -9,7 +9,7 @@ use crate::Error;
 use crate::console::{Operation, unknown};
 use crate::engine::{Engine, Event, Name};
 use crate::jaws::Who;
-use crate::jaws::model::{Action, Activation, Alarm, Kind, Source};
+use crate::jaws::model::{Action, Activation, Alarm, Kind};
 use crate::shown::{Origin, Shown};
 
 pub const FORMAT: u32 = 1;
@@ -76,17 +76,7 @@ impl Book {
         if self.engine.action(class) != Some(action) {
             self.apply(now_ms, &Name::from(*class), Event::Classify(Some(action.clone())), None);
         }
-        let (device, managedby, screencommand) = Default::default();
-        let (action, location, maskedby) = (class.to_string(), location.clone(), parent.clone());
-        let alarm = Some(Arc::new(Alarm {
-            action,
-            device,
-            source: Source::Source {},
-            location,
-            managedby,
-            maskedby,
-            screencommand,
-        }));
+        let alarm = Some(Arc::new(Alarm { location: location.clone(), ..Alarm::new(class, parent.as_deref()) }));
         let activation = note.clone().map(|note| Activation::NoteActivation { note });
         let (name, point) = (Name::from(&**name), self.engine.point(name).cloned().unwrap_or_default());
         let mut events = Vec::from_iter((point.alarm != alarm).then_some(Event::Register(alarm)));

@@ -17,17 +17,7 @@ pub fn action(setup: &str, text: &str) -> Event {
 }
 
 pub fn alarm(class: &str, parent: Option<&str>, text: Option<&str>) -> Event {
-    let (device, managedby, location) = Default::default();
-    let (action, maskedby, screencommand) = (class.to_owned(), parent.map(str::to_owned), text.map(str::to_owned));
-    Event::Register(Some(Arc::new(Alarm {
-        action,
-        device,
-        source: Source::Source {},
-        location,
-        managedby,
-        maskedby,
-        screencommand,
-    })))
+    Event::Register(Some(Arc::new(Alarm { screencommand: text.map(str::to_owned), ..Alarm::new(class, parent) })))
 }
 
 pub fn event(word: &str) -> Event {

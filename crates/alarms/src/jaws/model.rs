@@ -226,3 +226,18 @@ impl State {
         matches!(self, State::Active | State::ActiveLatched | State::ActiveOffDelayed)
     }
 }
+
+impl Alarm {
+    /// One of the class `action`, with no device, location, manager or command, that no particular source raises.
+    pub fn new(action: &str, maskedby: Option<&str>) -> Alarm {
+        Alarm {
+            action: action.to_owned(),
+            device: None,
+            source: Source::Source {},
+            location: Vec::new(),
+            managedby: None,
+            maskedby: maskedby.map(str::to_owned),
+            screencommand: None,
+        }
+    }
+}

@@ -28,17 +28,8 @@ fn records_have_the_bytes_that_jaws_gives_them() {
         both_ways(Part::OverrideKey, AlarmOverrideKey { name: "a1".to_owned(), r#type: union.kind() }, key);
         both_ways(Part::Value(Topic::Overrides), AlarmOverrideUnion { union }, value);
     }
-    let (device, managedby, screencommand) = Default::default();
     let (source, location) = (Source::EPICSSource { pv: "p".to_owned() }, vec!["INJ".to_owned()]);
-    let alarm = Alarm {
-        action: "base".into(),
-        device,
-        source,
-        location,
-        managedby,
-        maskedby: Some("a0".into()),
-        screencommand,
-    };
+    let alarm = Alarm { source, location, ..Alarm::new("base", Some("a0")) };
     both_ways(Part::Value(Topic::Alarms), alarm, "08 62 61 73 65 00 02 02 70 02 06 49 4e 4a 00 00 02 04 61 30 00");
     let crate::engine::Event::Classify(Some(action)) = crate::engine::tests::action("latch on=5", "r") else {
         panic!()
