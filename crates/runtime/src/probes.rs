@@ -4,16 +4,16 @@ use std::future::ready;
 use std::sync::Arc;
 
 use axum::extract::Request;
-use axum::http::{Method, StatusCode, header};
+use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use prometheus_client::encoding::text;
+use prometheus_client::encoding::{prometheus_text, text};
 use prometheus_client::registry::Registry;
 use tracing::info;
 
 use crate::accepting::Accepting;
 use crate::{Address, BindError};
 
-pub const METRICS_CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Serves `/metrics`, `/healthz` and `/readyz` to anyone, until the result is dropped.
 ///
@@ -33,13 +33,23 @@ fn answer(request: &Request, registry: &Registry, obstacle: Option<&str>) -> Res
         _ if ![Method::GET, Method::HEAD].contains(request.method()) => StatusCode::METHOD_NOT_ALLOWED.into_response(),
         ("/readyz", Some(obstacle)) => (StatusCode::SERVICE_UNAVAILABLE, format!("{obstacle}\n")).into_response(),
         ("/healthz" | "/readyz", _) => "ok\n".into_response(),
-        ("/metrics", _) => {
-            let mut body = String::new();
-            match text::encode(&mut body, registry) {
-                Ok(()) => ([(header::CONTENT_TYPE, METRICS_CONTENT_TYPE)], body).into_response(),
-                Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-            }
-        }
+        ("/metrics", _) => metrics(registry, request.headers()),
         _ => (StatusCode::NOT_FOUND, "this port has /metrics, /healthz and /readyz\n").into_response(),
+    }
+}
+
+/// OpenMetrics for a client that asks for it. Others get Prometheus's text format, which names a counter's help
+/// differently and is all that `promtool` reads.
+pub fn metrics(registry: &Registry, request: &HeaderMap) -> Response {
+    let mut accepted = request.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
+    let mut body = String::new();
+    let (content_type, written) = if accepted.any(|types| types.contains("application/openmetrics-text")) {
+        (OPENMETRICS, text::encode(&mut body, registry))
+    } else {
+        (prometheus_text::CONTENT_TYPE, prometheus_text::encode(&mut body, registry))
+    };
+    match written {
+        Ok(()) => ([(header::CONTENT_TYPE, content_type), (header::VARY, "accept")], body).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }

@@ -6,15 +6,15 @@ use std::fmt;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::header;
-use axum::response::IntoResponse;
+use axum::http::HeaderMap;
+use axum::response::Response;
 use axum::routing::get;
 use hopline_alarms::Counts;
 use hopline_journey::clock_ms;
 use hopline_journey::live::{Status, StepSummary};
-use hopline_runtime::probes::METRICS_CONTENT_TYPE;
+use hopline_runtime::probes;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
@@ -29,13 +29,13 @@ pub fn router() -> Router<App> {
     Router::new().route("/metrics", get(metrics))
 }
 
-async fn metrics(State(app): State<App>) -> Result<impl IntoResponse, Failure> {
+async fn metrics(State(app): State<App>, request: HeaderMap) -> Result<Response, Failure> {
     let (is_cut_off, alarms) = (app.monitor.outage().is_some(), app.monitor.alarms().counts());
-    let text = app.ask_for_metrics(move |view| {
+    let answer = app.ask_for_metrics(move |view| {
         let steps = view.recent(clock_ms().saturating_sub(RECENT_MS))?.steps;
-        Ok(Scrape { alarms, ..Scrape::new(view.status().clone(), is_cut_off, steps) }.into_text())
+        Ok(Scrape { alarms, ..Scrape::new(view.status().clone(), is_cut_off, steps) }.answer(&request))
     });
-    Ok(([(header::CONTENT_TYPE, METRICS_CONTENT_TYPE)], text.await?.map_err(Failure::internal)?))
+    answer.await
 }
 
 #[derive(Debug)]
@@ -55,10 +55,10 @@ impl Scrape {
         Scrape { status, is_cut_off, steps, steps_omitted, alarms: Counts::default() }
     }
 
-    fn into_text(self) -> Result<String, fmt::Error> {
-        let (mut registry, mut text) = (Registry::with_prefix("hopline"), String::new());
+    fn answer(self, request: &HeaderMap) -> Response {
+        let mut registry = Registry::with_prefix("hopline");
         registry.register_collector(Box::new(self));
-        text::encode(&mut text, &registry).map(|()| text)
+        probes::metrics(&registry, request)
     }
 
     fn write_counters(&self, out: &mut DescriptorEncoder) -> fmt::Result {

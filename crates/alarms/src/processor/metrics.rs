@@ -3,6 +3,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
+use crate::jaws::Topic;
+
 type ByTopic = Family<[(&'static str, &'static str); 1], Counter>;
 
 #[derive(Clone, Default)]
@@ -18,6 +20,10 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn register(&self, registry: &mut Registry) {
+        // Prometheus sees no increase in a series that begins at 1.
+        for topic in [Topic::Actions, Topic::Alarms, Topic::Activations, Topic::Overrides] {
+            drop(self.skipped.get_or_create(&[("topic", topic.name())]));
+        }
         let own = registry.sub_registry_with_prefix("hopline_alarms");
         own.register("leader", "1 if this processor leads", self.is_leader.clone());
         own.register("ready", "1 if it stands by, or leads and has caught up", self.is_ready.clone());
