@@ -56,8 +56,13 @@ impl Daemon {
         self.process.id()
     }
 
+    /// The URL of `/metrics`, `/healthz` or `/readyz`.
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.probes)
+    }
+
     pub fn get(&self, path: &str) -> Response {
-        Http::default().get(&format!("http://{}{path}", self.probes))
+        Http::default().get(&self.url(path))
     }
 
     /// By its name, with any labels.

@@ -31,6 +31,7 @@ mod ports;
 mod postgres;
 mod process;
 mod program;
+mod prometheus;
 mod python;
 #[cfg(feature = "clients")]
 pub mod raw;
@@ -67,6 +68,7 @@ pub use load::Load;
 pub use placement::Coordinator;
 pub use process::{Process, output, require};
 pub use program::{Answer, Hopline, Rows};
+pub use prometheus::{Alertmanager, promtool};
 pub use python::python;
 pub use rustix::process::Signal;
 #[cfg(feature = "clients")]

@@ -169,3 +169,71 @@ impl Notifier {
         alert
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use axum::body::to_bytes;
+    use axum::extract::Request;
+    use axum::http::StatusCode;
+    use axum::response::IntoResponse;
+    use hopline_runtime::accepting::Accepting;
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::jaws::model::State;
+
+    /// Delivers an alarm for each letter of `names` to a webhook that answers its first posts with `statuses`, and the
+    /// rest with 200. Gives the letters of each post, and the counts of sent, failed and dropped.
+    async fn deliver(names: &str, statuses: &'static [u16]) -> (Vec<String>, [u64; 3]) {
+        let (listener, posts) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Mutex::new(Vec::new())));
+        let receiver = Receiver::Webhook(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+        let seen = posts.clone();
+        let _webhook = Accepting::start(listener, move |request: Request, _| {
+            let seen = seen.clone();
+            async move {
+                let body: Value =
+                    serde_json::from_slice(&to_bytes(request.into_body(), 1 << 20).await.unwrap()).unwrap();
+                let names = body["alarms"].as_array().unwrap().iter().map(|alarm| alarm["name"].as_str().unwrap());
+                let mut seen = lock(&seen);
+                let status = statuses.get(seen.len()).copied().unwrap_or(200);
+                seen.push(String::from_iter(names));
+                StatusCode::from_u16(status).unwrap().into_response()
+            }
+        });
+        let active = |name: char| Shown {
+            origin: Origin::Pipeline,
+            name: Name::from(&*name.to_string()),
+            alarm: None,
+            action: None,
+            activation: None,
+            held: Vec::new(),
+            state: State::Active,
+            since_ms: 1,
+        };
+        let notifier = Notifier::new(Vec::new(), None);
+        notifier.deliver(&receiver, &Vec::from_iter(names.chars().map(active).map(Arc::new))).await;
+        let posts = lock(&posts).clone();
+        (posts, [notifier.sent, notifier.failures, notifier.dropped].map(AtomicU64::into_inner))
+    }
+
+    #[tokio::test]
+    async fn a_batch_that_is_too_large_is_halved_until_it_fits_and_stays_in_order() {
+        let (posts, counts) = deliver("abcde", &[413, 413]).await;
+        assert_eq!(posts, ["abcde", "abc", "ab", "c", "de"]);
+        assert_eq!(counts, [5, 0, 0]);
+    }
+
+    #[tokio::test]
+    async fn one_alarm_that_is_too_large_is_a_failure_and_is_tried_again_before_the_next() {
+        let (posts, counts) = deliver("ab", &[413, 413]).await;
+        assert_eq!(posts, ["ab", "a", "a", "b"]);
+        assert_eq!(counts, [2, 1, 0]);
+    }
+
+    #[tokio::test]
+    async fn no_other_refusal_halves_a_batch() {
+        let (posts, counts) = deliver("ab", &[400]).await;
+        assert_eq!(posts, ["ab", "ab"]);
+        assert_eq!(counts, [2, 1, 0]);
+    }
+}

@@ -11,6 +11,7 @@ mod dump_log;
 mod gateway;
 mod inspect;
 mod library;
+mod monitoring;
 mod outbox;
 mod program;
 mod reader;

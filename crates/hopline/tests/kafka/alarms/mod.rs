@@ -1,5 +1,6 @@
 //! The alarm processor and its commands on real Kafka, and the alarms of `serve`.
 
+mod alertmanager;
 mod commands;
 mod faults;
 mod jaws;
