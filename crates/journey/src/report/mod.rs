@@ -4,6 +4,7 @@ mod columns;
 mod delivery;
 mod durations;
 mod flow;
+mod schemas;
 mod stuck;
 mod table;
 mod tally;
