@@ -79,6 +79,12 @@ impl Address {
         Ok(made)
     }
 
+    /// Whether the cluster shows its first topic.
+    pub(crate) async fn exists(&self) -> bool {
+        let Ok(brokers) = Brokers::connect(&self.kafka).await else { return false };
+        matches!(brokers.partition_counts(&[&self.names.of(Topic::ALL[0])]).await.as_deref(), Ok([Ok(1..)]))
+    }
+
     pub async fn connect(&self) -> Result<Site, Error> {
         let brokers = Arc::new(Brokers::connect(&self.kafka).await?);
         let partitions = count_partitions(&brokers, &self.names).await?;

@@ -1,6 +1,10 @@
 //! The orders. A few are odd, in ways that the services handle badly.
 
+use hopline_registry::{protobuf, unframe};
+use prost::Message;
 use serde::{Deserialize, Serialize};
+
+use crate::names::SHIPPED;
 
 pub const FIRST: u64 = 1001;
 /// So many are placed at once at the start. The odd ones are among them.
@@ -14,11 +18,18 @@ const PIANO: u64 = 8;
 const ITEMS: [&str; 5] = ["kettle", "lamp", "notebook", "umbrella", "teapot"];
 const CITIES: [&str; 4] = ["Lisbon", "Nairobi", "Osaka", "Quito"];
 
-#[derive(Debug, Serialize, Deserialize)]
+/// No registry has this schema: the services know it, and tracing has no need to.
+const SCHEMA_ID: u32 = 1;
+
+#[derive(Message, Serialize, Deserialize)]
 pub struct Order {
+    #[prost(uint64, tag = "1")]
     pub number: u64,
+    #[prost(string, tag = "2")]
     pub item: String,
+    #[prost(string, optional, tag = "3")]
     pub city: Option<String>,
+    #[prost(uint32, tag = "4")]
     pub grams: u32,
 }
 
@@ -33,6 +44,22 @@ impl Order {
         };
         let city = (place != WITHOUT_ADDRESS).then(|| pick(&CITIES).to_owned());
         Order { number, item: item.to_owned(), city, grams }
+    }
+
+    /// Protobuf in a schema registry's frame on `shipped`, and JSON on the other topics.
+    pub fn value_on(&self, topic: &str) -> Vec<u8> {
+        match topic {
+            SHIPPED => [&protobuf::frame(SCHEMA_ID)[..], &self.encode_to_vec()].concat(),
+            _ => serde_json::to_vec(self).expect("an order is plain data"),
+        }
+    }
+
+    /// None for anything but an order.
+    pub fn of_value(value: &[u8]) -> Option<Order> {
+        match unframe(value) {
+            Some(_) => Order::decode(value.strip_prefix(&protobuf::frame(SCHEMA_ID))?).ok(),
+            None => serde_json::from_slice(value).ok(),
+        }
     }
 
     pub fn key(&self) -> String {

@@ -107,6 +107,11 @@ impl Intake {
     pub(crate) fn in_store_order(self) -> Intake {
         Intake { sort_key: Id::in_store_order, ..self }
     }
+
+    pub(crate) fn with_traceparents(mut self, are_kept: bool) -> Intake {
+        self.extractor.keeps_traceparents = are_kept;
+        self
+    }
 }
 
 impl Harvest {

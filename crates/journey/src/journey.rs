@@ -1,7 +1,5 @@
 //! One trace laid out for people: its records, what came from what, and each step's verdict.
 
-use std::ops::Range;
-
 use hopline_cluster::Outcome;
 use hopline_isotope::format::TraceId;
 use serde::{Deserialize, Serialize};
@@ -245,7 +243,9 @@ impl Journey {
                         Role::Linked { trace, .. } => Some(TraceId(trace).to_string()),
                         _ => None,
                     },
-                    parent: parent(record, judged, &shown, situation),
+                    parent: (judged.lineage)
+                        .parent(trace, record, shown.clone(), &situation.steps, situation.skew_ms)
+                        .map(|index| index - start),
                     steps: Vec::new(),
                 }
             })
@@ -265,36 +265,6 @@ impl Journey {
             records_omitted: trace.records.len() - shown.len(),
         }
     }
-}
-
-/// The index, among the records shown, of the one that `record` most directly comes from.
-fn parent(record: &Fact<'_>, judged: &Judged<'_, '_>, shown: &Range<usize>, situation: &Situation) -> Option<usize> {
-    let records = &judged.trace.records;
-    let steps = &situation.steps;
-    let feeds =
-        |input: &Fact<'_>| steps.on(input.at.topic).any(|step| step.targets().any(|topic| topic == record.at.topic));
-    if judged.trace.is_inferred() {
-        let answers = |input: &Fact<'_>| input.arrival() <= record.arrival().saturating_add(situation.skew_ms);
-        let inputs = records[shown.clone()]
-            .iter()
-            .enumerate()
-            .filter(|(_, input)| input.is_committed() && feeds(input) && answers(input));
-        let nearest = inputs
-            .filter(|(_, input)| input.at != record.at)
-            .min_by_key(|(_, input)| (input.arrival() > record.arrival(), input.arrival().abs_diff(record.arrival())));
-        return nearest.map(|(index, _)| index);
-    }
-    let mut best = None;
-    let walked = judged.lineage.ancestors(record, |ancestor| {
-        let input = &records[ancestor.record];
-        let hop_count = input.stamp().and_then(|stamp| stamp.label.hop_count);
-        // Of a record and its copies, the one that a route leads from; else the record itself.
-        let rank = (feeds(input) && !input.is_copy(), hop_count, feeds(input), input.is_committed(), !input.is_copy());
-        if shown.contains(&ancestor.record) && best.is_none_or(|(best, _)| rank > best) {
-            best = Some((rank, ancestor.record - shown.start));
-        }
-    });
-    walked.ok().and(best).map(|(_, index)| index)
 }
 
 /// Copies and routes with loops can make two records each other's parent.

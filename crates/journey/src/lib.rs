@@ -20,6 +20,7 @@ mod record;
 mod report;
 mod rights;
 mod route;
+pub mod span;
 mod spill;
 #[cfg(test)]
 mod tests;

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tokio::task::{JoinSet, block_in_place, yield_now};
 use tokio::time::{Instant, sleep_until};
 
+use crate::export::Exports;
 use crate::transactions::Watcher;
 use crate::{Error, Monitor, Published, alarms};
 
@@ -33,8 +34,8 @@ type Glimpses = watch::Sender<Arc<Glimpse>>;
 pub struct Follower {
     tracing: Tracing,
     watcher: Watcher,
-    /// With the drop rate.
-    alarming: (Monitor, f64),
+    /// What runs beside the tracing: the alarms, with their drop rate, and the exports.
+    beside: (Monitor, f64, Exports),
 }
 
 struct Tracing {
@@ -92,19 +93,20 @@ impl Follower {
         published: watch::Sender<Published>,
         (glimpses, watcher): (Glimpses, Watcher),
         max_bytes_per_second: Option<u64>,
-        alarming: (Monitor, f64),
+        beside: (Monitor, f64, Exports),
     ) -> Self {
         let (source, told) = (Arc::new(source), BTreeSet::new());
         let tracing = Tracing { source, glimpses, tracker, published, max_bytes_per_second, first_topics, told };
-        Follower { tracing, watcher, alarming }
+        Follower { tracing, watcher, beside }
     }
 
     /// Follows the cluster until `stop`. It waits out any trouble with the cluster, and fails only when the store does.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let Follower { mut tracing, watcher, alarming: (monitor, drop_rate) } = self;
+        let Follower { mut tracing, watcher, beside: (monitor, drop_rate, exports) } = self;
         // Tasks of their own, since a long write to the store holds this one up.
         let mut tasks = JoinSet::new();
         tasks.spawn(alarms::raise(monitor.clone(), drop_rate));
+        exports.spawn(&monitor, &mut tasks);
         tasks.spawn(async move { monitor.alarms().run().await });
         let source = tracing.source.clone();
         // Each write is whole, so the loop may be left wherever it waits.

@@ -3,6 +3,7 @@
 //! Internal to hopline: its interface may change with any release.
 
 mod alarms;
+pub mod export;
 mod follower;
 mod transactions;
 
@@ -30,6 +31,7 @@ pub struct Config {
     pub alarms: DeskOptions,
     /// The share of a step's recent traces that may be dropped without an alarm.
     pub drop_rate: f64,
+    pub exports: export::Options,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +50,7 @@ pub struct Monitor {
     published: watch::Receiver<Published>,
     watched: Watched,
     desk: Arc<Desk>,
+    exports: Arc<[Arc<export::Health>]>,
 }
 
 struct Published {
@@ -69,6 +72,11 @@ impl Monitor {
         self.published.borrow().outage.clone()
     }
 
+    /// One for each export that is on.
+    pub fn exports(&self) -> Vec<export::Status> {
+        self.exports.iter().map(|health| health.status()).collect()
+    }
+
     /// Those that hold a followed partition back, or lately did.
     pub fn transactions(&self) -> Arc<Transactions> {
         self.watched.published.borrow().clone()
@@ -82,7 +90,7 @@ impl Monitor {
 
 /// Reaches the cluster, opens the store and takes a first look. It needs a multi-thread runtime.
 pub async fn start(config: Config) -> Result<(Monitor, Follower), Error> {
-    let Config { settings, options, keeping, dir, rebuild, max_bytes_per_second, alarms, drop_rate } = config;
+    let Config { settings, options, keeping, dir, rebuild, max_bytes_per_second, alarms, drop_rate, exports } = config;
     let desk = Arc::new(Desk::open(dir.path(), alarms)?);
     let source = Source::connect(&settings).await?;
     if rebuild {
@@ -90,16 +98,14 @@ pub async fn start(config: Config) -> Result<(Monitor, Follower), Error> {
     }
     let cluster_id = source.cluster_id().map(str::to_owned);
     let mut tracker = block_in_place(|| Tracker::open(dir, cluster_id, options, keeping))?;
+    let exports = block_in_place(|| export::Exports::open(exports, &settings, &mut tracker))?;
     let glimpses = watch::Sender::default();
     let bootstrap: Vec<String> = settings.bootstrap().iter().map(ToString::to_string).collect();
     let (watcher, watched) = Watcher::new(bootstrap.join(","), glimpses.subscribe());
     // Until it has seen the groups, a view would call every unread record unknown.
     let topics = follower::look(&source, &mut tracker, &glimpses).await?;
     let (published, monitor) = watch::channel(Published { view: Arc::new(tracker.view()), outage: None });
-    let monitor = Monitor { published: monitor, watched, desk };
-    let alarming = (monitor.clone(), drop_rate);
-    Ok((
-        monitor,
-        Follower::new(source, tracker, topics, published, (glimpses, watcher), max_bytes_per_second, alarming),
-    ))
+    let monitor = Monitor { published: monitor, watched, desk, exports: exports.healths() };
+    let beside = (monitor.clone(), drop_rate, exports);
+    Ok((monitor, Follower::new(source, tracker, topics, published, (glimpses, watcher), max_bytes_per_second, beside)))
 }

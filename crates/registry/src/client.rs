@@ -37,6 +37,11 @@ struct Version {
     text: Text,
 }
 
+#[derive(Deserialize)]
+struct Id {
+    id: u32,
+}
+
 impl Client {
     pub fn new(endpoint: Endpoint) -> Client {
         Client(endpoint)
@@ -52,9 +57,18 @@ impl Client {
     }
 
     pub fn register(&self, subject: &str, schema: &str) -> Result<(), Error> {
-        let body = serde_json::json!({ "schema": schema }).to_string();
-        let answer: Option<serde_json::Value> = self.call(&versions(subject), Some(&body))?;
-        answer.map(drop).ok_or_else(|| self.unavailable(format!("it did not take {subject}")))
+        self.id_of(subject, &Text { schema: schema.to_owned(), ..Text::default() }).map(drop)
+    }
+
+    /// Registers it, unless the subject has it already. Then no right to write is needed.
+    pub fn find_or_register(&self, subject: &str, text: &Text) -> Result<u32, Error> {
+        let known: Option<Id> = self.call(&subject_path(subject), Some(&serde_json::json!(text).to_string()))?;
+        known.map_or_else(|| self.id_of(subject, text), |Id { id }| Ok(id))
+    }
+
+    fn id_of(&self, subject: &str, text: &Text) -> Result<u32, Error> {
+        let answer: Option<Id> = self.call(&versions(subject), Some(&serde_json::json!(text).to_string()))?;
+        answer.map(|Id { id }| id).ok_or_else(|| self.unavailable(format!("it did not take {subject}")))
     }
 
     pub fn unavailable(&self, cause: String) -> Error {
@@ -93,6 +107,10 @@ impl Client {
 }
 
 fn versions(subject: &str) -> String {
+    subject_path(subject) + "/versions"
+}
+
+fn subject_path(subject: &str) -> String {
     let plain = const { &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.') };
-    format!("/subjects/{}/versions", utf8_percent_encode(subject, plain))
+    format!("/subjects/{}", utf8_percent_encode(subject, plain))
 }

@@ -2,6 +2,7 @@
 //! Internal to hopline: its interface may change with any release.
 
 mod client;
+pub mod protobuf;
 mod server;
 mod subjects;
 

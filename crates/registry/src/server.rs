@@ -1,4 +1,4 @@
-//! The small server: the calls that Avro serializers make, over one file.
+//! The small server: the calls that Avro and Protobuf serializers make, over one file.
 
 use std::fs::{self, File};
 use std::path::Path as FilePath;
@@ -16,8 +16,8 @@ use hopline_runtime::{Address, BindError};
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
-use crate::Text;
 use crate::subjects::{FORMAT, Refusal, Subjects};
+use crate::{Text, protobuf};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -66,8 +66,8 @@ impl Server {
 }
 
 fn routes() -> Router<Arc<Held>> {
-    let version = async |held: Shared, Path((subject, version)): Path<(String, String)>| {
-        answer(held.subjects().version(&subject, &version))
+    let version = async |held: Shared, Path((subject, version)): Path<(String, String)>, query: RawQuery| {
+        answer(held.subjects().version(&subject, &version).and_then(|found| as_asked(found, &query)))
     };
     let versions = async |held: Shared, Path(subject): Path<String>| answer(held.subjects().versions(&subject));
     let register = async |held: Shared, Path(subject): Path<String>, body: Bytes| {
@@ -80,12 +80,13 @@ fn routes() -> Router<Arc<Held>> {
         let is_permanent = query.is_some_and(|query| query.to_lowercase().contains("permanent=true"));
         answer(held.change(|subjects| subjects.delete(&subject, is_permanent)))
     };
-    let schema =
-        async |held: Shared, Path(id): Path<String>| answer(held.subjects().schema(&id).map(|text| json!(text)));
+    let schema = async |held: Shared, Path(id): Path<String>, query: RawQuery| {
+        answer(held.subjects().schema(&id).and_then(|text| as_asked(json!(text), &query)))
+    };
     Router::new()
         .route("/", get(async || answer(Ok(json!({})))))
         .route("/config", get(async || answer(Ok(json!({ "compatibilityLevel": "NONE" })))))
-        .route("/schemas/types", get(async || answer(Ok(json!(["AVRO"])))))
+        .route("/schemas/types", get(async || answer(Ok(json!(["AVRO", protobuf::KIND])))))
         .route("/schemas/ids/{id}", get(schema))
         .route("/subjects", get(async |held: Shared| answer(Ok(held.subjects().names()))))
         .route("/subjects/{subject}", post(look_up).delete(delete))
@@ -112,6 +113,16 @@ impl Held {
 
 fn text(body: &[u8]) -> Result<Text, Refusal> {
     serde_json::from_slice(body).map_err(|error| (42201, format!("Invalid request: {error}")))
+}
+
+/// Clients with no parser of `.proto` files ask for the descriptor.
+fn as_asked(mut found: Value, RawQuery(query): &RawQuery) -> Result<Value, Refusal> {
+    let is_asked = query.iter().flat_map(|query| query.split('&')).any(|pair| pair == "format=serialized");
+    if is_asked && found["schemaType"] == protobuf::KIND {
+        let descriptor = protobuf::serialized(found["schema"].as_str().unwrap_or_default());
+        found["schema"] = descriptor.map_err(|why| (50001, why))?.into();
+    }
+    Ok(found)
 }
 
 fn answer(result: Result<Value, Refusal>) -> Response {

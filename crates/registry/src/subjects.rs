@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::Text;
+use crate::{Reference, Text, protobuf};
 
 pub const FORMAT: u32 = 1;
 const SCHEMAS_MAX: usize = 10_000;
@@ -109,12 +109,16 @@ impl Subjects {
     /// In the form in which it is stored and compared.
     fn checked(&self, text: Text) -> Result<Text, Refusal> {
         let invalid = |why: String| (42201, format!("Invalid schema: {why}"));
-        let resolved = text.resolve(|reference| {
+        let fetch = |reference: &Reference| {
             let version = self.version(&reference.subject, &reference.version.to_string());
             let version = version.map_err(|(_, why)| invalid(why))?;
             self.schema(&version["id"].to_string()).cloned()
-        });
-        resolved?.map_err(invalid)?;
+        };
+        if text.kind.as_deref() == Some(protobuf::KIND) {
+            text.references.iter().try_for_each(|reference| fetch(reference).map(drop))?;
+            return protobuf::serialized(&text.schema).map(|_| text).map_err(invalid);
+        }
+        text.resolve(fetch)?.map_err(invalid)?;
         let json: Value = serde_json::from_str(&text.schema).map_err(|error| invalid(error.to_string()))?;
         Ok(Text { schema: json.to_string(), kind: None, ..text })
     }
@@ -150,5 +154,21 @@ mod tests {
         assert_eq!([false, true].map(|for_good| held.delete("car", for_good)), [Ok(json!([1])), Ok(json!([1]))]);
         assert_eq!(held.register("car", text(json!({ "schema": r#""long""# }))), Ok(json!({ "id": 4 })));
         assert_eq!(["0", "5", "x"].map(|id| held.schema(id).unwrap_err().0), [40403; 3]);
+    }
+
+    #[test]
+    fn protobuf_is_taken_as_text_or_as_a_descriptor() {
+        let mut held = Subjects::default();
+        let mut register =
+            |schema: &str| held.register("car", text(json!({ "schema": schema, "schemaType": "PROTOBUF" })));
+        let source = r#"syntax = "proto3"; message Car { optional string colour = 1; }"#;
+        let descriptor = protobuf::serialized(source).unwrap();
+        assert_eq!(protobuf::serialized(&descriptor).as_ref(), Ok(&descriptor));
+        assert_eq!([source, &descriptor, source].map(&mut register), [1, 2, 1].map(|id| Ok(json!({ "id": id }))));
+        let deep = ["message A {", "option (a) = { a "].map(|opening| opening.repeat(50_000));
+        for bad in ["", "message", "AAAA", r#""long""#, &deep[0], &deep[1]] {
+            assert_eq!(register(bad).unwrap_err().0, 42201);
+        }
+        assert_eq!(held.version("car", "1").unwrap()["schemaType"], "PROTOBUF");
     }
 }

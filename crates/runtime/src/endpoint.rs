@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
 use ureq::Agent;
-use ureq::http::{Uri, header};
+use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
 use ureq::tls::RootCerts;
 
 use crate::http::{Answer, Origin, config, split};
@@ -16,13 +16,13 @@ use crate::http::{Answer, Origin, config, split};
 const TIME_MAX: Duration = Duration::from_secs(4);
 const BODY_BYTES_MAX: u64 = 16 << 20;
 
-/// It prints without its login and query.
+/// It prints without its login, query and headers.
 #[derive(Clone)]
 pub struct Endpoint {
     origin: Origin,
     path: String,
     query: String,
-    authorization: Option<String>,
+    headers: HeaderMap,
     agent: Agent,
 }
 
@@ -32,27 +32,47 @@ impl Endpoint {
         self.origin.to_string()
     }
 
+    /// Sends this with every call, in place of any header of its name. The error quotes neither.
+    pub fn with_header(mut self, name: &str, value: &[u8]) -> Result<Endpoint, &'static str> {
+        let name = HeaderName::from_str(name).map_err(|_| "a header's name is empty, or has a sign that none may")?;
+        let mut value = HeaderValue::from_bytes(value).map_err(|_| "a header's value has a control character")?;
+        value.set_sensitive(true);
+        self.headers.insert(name, value);
+        Ok(self)
+    }
+
+    /// How long one call may take.
+    pub fn with_time_max(self, time_max: Duration) -> Endpoint {
+        Endpoint { agent: agent(&self.origin, time_max), ..self }
+    }
+
     /// Blocks. With a content type and a body it is a POST, and else a GET. The error is the cause alone.
     pub fn call(&self, below: &str, body: Option<(&str, &str)>) -> Result<Answer, String> {
+        self.call_with_bytes(below, body.map(|(kind, text)| (kind, text.as_bytes())))
+    }
+
+    pub fn call_with_bytes(&self, below: &str, body: Option<(&str, &[u8])>) -> Result<Answer, String> {
         let path = if below.is_empty() { &self.path } else { self.path.trim_end_matches('/') };
         let url = format!("{}{path}{below}{}", self.origin, if below.contains('?') { "" } else { &self.query });
         let mut request = ureq::http::Request::builder().uri(url).header(header::ACCEPT, "application/json, */*");
-        if let Some(login) = &self.authorization {
-            request = request.header(header::AUTHORIZATION, login);
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
         }
         let response = match body {
-            Some((kind, text)) => request
+            Some((kind, bytes)) => request
                 .method("POST")
                 .header(header::CONTENT_TYPE, kind)
-                .body(text)
+                .body(bytes)
                 .map(|request| self.agent.run(request)),
             None => request.body(()).map(|request| self.agent.run(request)),
         };
-        let failed = |error: ureq::Error| error.to_string();
-        let mut response = response.map_err(|error| error.to_string())?.map_err(failed)?;
-        let body = response.body_mut().with_config().limit(BODY_BYTES_MAX).read_to_vec().map_err(failed)?;
-        Ok(Answer { status: response.status().as_u16(), body })
+        let answer = response.map_err(|error| error.to_string())?;
+        answer.and_then(|response| Answer::read(response, BODY_BYTES_MAX)).map_err(|error| error.to_string())
     }
+}
+
+fn agent(origin: &Origin, time_max: Duration) -> Agent {
+    config(origin, RootCerts::PlatformVerifier).timeout_global(Some(time_max)).build().new_agent()
 }
 
 impl FromStr for Endpoint {
@@ -63,13 +83,17 @@ impl FromStr for Endpoint {
         let ((origin, path), uri) = parts.ok_or("expected a URL such as http://localhost:8081")?;
         let login = uri.authority().and_then(|authority| authority.as_str().rsplit_once('@'));
         let basic = |(login, _)| format!("Basic {}", BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(login))));
-        Ok(Endpoint {
-            agent: config(&origin, RootCerts::PlatformVerifier).timeout_global(Some(TIME_MAX)).build().new_agent(),
+        let endpoint = Endpoint {
+            agent: agent(&origin, TIME_MAX),
             origin,
             path,
             query: uri.query().map(|query| format!("?{query}")).unwrap_or_default(),
-            authorization: login.map(basic),
-        })
+            headers: HeaderMap::new(),
+        };
+        match login.map(basic) {
+            Some(login) => endpoint.with_header(header::AUTHORIZATION.as_str(), login.as_bytes()),
+            None => Ok(endpoint),
+        }
     }
 }
 

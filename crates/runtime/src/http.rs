@@ -4,14 +4,14 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use openssl::x509::X509;
 use ureq::config::ConfigBuilder;
-use ureq::http::{Uri, header};
+use ureq::http::{Response, Uri, header};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
-use ureq::{Agent, Proxy};
+use ureq::{Agent, Body, Proxy};
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
 const SILENCE_MAX: Duration = Duration::from_secs(60);
@@ -71,6 +71,23 @@ impl fmt::Display for Origin {
 pub struct Answer {
     pub status: u16,
     pub body: Vec<u8>,
+    /// How long the server asks to be left alone.
+    pub retry_after: Option<Duration>,
+}
+
+impl Answer {
+    pub(crate) fn read(mut response: Response<Body>, bytes_max: u64) -> Result<Answer, ureq::Error> {
+        let asked = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
+        let retry_after = asked.and_then(|text| retry_after(text, SystemTime::now()));
+        let body = response.body_mut().with_config().limit(bytes_max).read_to_vec()?;
+        Ok(Answer { status: response.status().as_u16(), body, retry_after })
+    }
+}
+
+/// The header holds seconds, or a date.
+fn retry_after(text: &str, now: SystemTime) -> Option<Duration> {
+    let until = || httpdate::parse_http_date(text).ok()?.duration_since(now).ok();
+    text.trim().parse().ok().map(Duration::from_secs).or_else(until)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -88,9 +105,7 @@ pub fn get(server: &Origin, path_and_query: &str, bearer: Option<&str>) -> Resul
     if let Some(token) = bearer {
         request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
     }
-    let mut response = request.call().map_err(failed)?;
-    let body = response.body_mut().with_config().limit(BODY_BYTES_MAX).read_to_vec().map_err(failed)?;
-    Ok(Answer { status: response.status().as_u16(), body })
+    request.call().and_then(|response| Answer::read(response, BODY_BYTES_MAX)).map_err(failed)
 }
 
 /// A form to send, under the rules of [`get`].
@@ -119,9 +134,8 @@ impl Post<'_> {
         };
         let request = agent.post(self.url).header(header::AUTHORIZATION, self.authorization);
         let request = request.header(header::ACCEPT, "application/json");
-        let mut response = request.send_form(self.form.iter().copied()).map_err(failed)?;
-        let body = response.body_mut().with_config().limit(self.bytes_max).read_to_vec().map_err(failed)?;
-        Ok(Answer { status: response.status().as_u16(), body })
+        let response = request.send_form(self.form.iter().copied());
+        response.and_then(|response| Answer::read(response, self.bytes_max)).map_err(failed)
     }
 }
 
@@ -169,6 +183,14 @@ mod tests {
         ] {
             assert_eq!(text.parse::<Origin>().unwrap().to_string(), expected);
         }
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(60);
+        let asked = ["7", "Thu, 01 Jan 1970 00:01:30 GMT", "Thu, 01 Jan 1970 00:00:30 GMT", "-1", "soon"];
+        let seconds = asked.map(|text| retry_after(text, now).map(|pause| pause.as_secs()));
+        assert_eq!(seconds, [Some(7), Some(30), None, None, None]);
     }
 
     #[test]

@@ -12,6 +12,7 @@ use axum::routing::get;
 use hopline_alarms::Counts;
 use hopline_journey::clock_ms;
 use hopline_journey::live::{Status, StepSummary};
+use hopline_monitor::export;
 use hopline_runtime::probes;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
@@ -31,9 +32,10 @@ pub fn router() -> Router<App> {
 
 async fn metrics(State(app): State<App>, request: HeaderMap) -> Result<Response, Failure> {
     let (is_cut_off, alarms) = (app.monitor.outage().is_some(), app.monitor.alarms().counts());
+    let exports = app.monitor.exports();
     let answer = app.ask_for_metrics(move |view| {
         let steps = view.recent(clock_ms().saturating_sub(RECENT_MS))?.steps;
-        Ok(Scrape { alarms, ..Scrape::new(view.status().clone(), is_cut_off, steps) }.answer(&request))
+        Ok(Scrape { alarms, exports, ..Scrape::new(view.status().clone(), is_cut_off, steps) }.answer(&request))
     });
     answer.await
 }
@@ -45,6 +47,7 @@ struct Scrape {
     steps: Vec<StepSummary>,
     steps_omitted: usize,
     alarms: Counts,
+    exports: Vec<export::Status>,
 }
 
 type Labels<'a> = Vec<(&'static str, &'a str)>;
@@ -52,7 +55,7 @@ type Labels<'a> = Vec<(&'static str, &'a str)>;
 impl Scrape {
     fn new(status: Status, is_cut_off: bool, mut steps: Vec<StepSummary>) -> Scrape {
         let steps_omitted = keep_worst(&mut steps, STEPS_MAX);
-        Scrape { status, is_cut_off, steps, steps_omitted, alarms: Counts::default() }
+        Scrape { status, is_cut_off, steps, steps_omitted, alarms: Counts::default(), exports: Vec::new() }
     }
 
     fn answer(self, request: &HeaderMap) -> Response {
@@ -114,6 +117,20 @@ impl Scrape {
         )
     }
 
+    fn write_exports(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        if self.exports.is_empty() {
+            return Ok(());
+        }
+        let each = |count: fn(&export::Status) -> u64| {
+            self.exports.iter().map(move |export| (vec![("to", export.to)], count(export)))
+        };
+        counter(out, "export_sent", "Rows and spans that were delivered.", each(|export| export.sent))?;
+        counter(out, "export_dropped", "Windows and spans that were given up.", each(|export| export.dropped))?;
+        counter(out, "export_failures", "Attempts to deliver that failed.", each(|export| export.failures))?;
+        let queued = each(|export| export.queued).map(|(labels, count)| (labels, count as f64));
+        gauge(out, "export_queued", "Windows, stuck traces and records that wait to be exported.", queued)
+    }
+
     fn write_steps(&self, out: &mut DescriptorEncoder) -> fmt::Result {
         let reasons: BTreeMap<_, _> =
             self.steps.iter().flat_map(|step| step.stuck.keys()).map(|reason| (reason, reason.to_string())).collect();
@@ -162,6 +179,7 @@ impl Collector for Scrape {
         self.write_counters(&mut out)?;
         self.write_gauges(&mut out)?;
         self.write_alarms(&mut out)?;
+        self.write_exports(&mut out)?;
         self.write_steps(&mut out)
     }
 }

@@ -33,12 +33,15 @@ use crate::{Address, Error};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const TROUBLE_EVERY: Duration = Duration::from_secs(3);
+const ABSENT_EVERY: Duration = Duration::from_secs(60);
 const ORDERS_MAX: usize = 16;
 const ORDER_TIME_MAX: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Default)]
 pub struct Options {
     pub jaws: Option<Address>,
+    /// The registry was named for another purpose, so it is no trouble if there is no JAWS system.
+    pub is_jaws_optional: bool,
     pub receivers: Vec<Receiver>,
     /// The address of the Alarms page, for notifications to link to.
     pub page: Option<String>,
@@ -55,6 +58,7 @@ pub struct Desk {
 
 struct Jaws {
     address: Address,
+    is_optional: bool,
     alarms: Mutex<BTreeMap<Name, Shown>>,
     trouble: Mutex<Option<String>>,
     orders: mpsc::Sender<Order>,
@@ -92,9 +96,9 @@ impl Desk {
         let notifier = Notifier::new(options.receivers, options.page);
         book.shown().for_each(|shown| notifier.observe(&shown));
         let jaws = options.jaws.map(|address| {
-            let ((orders, inbox), trouble) =
-                (mpsc::channel(ORDERS_MAX), Some("the JAWS alarms are still being read".to_owned()));
-            Jaws { address, alarms: Mutex::default(), trouble: Mutex::new(trouble), orders, inbox: inbox.into() }
+            let ((orders, inbox), is_optional) = (mpsc::channel(ORDERS_MAX), options.is_jaws_optional);
+            let trouble = Mutex::new((!is_optional).then(|| "the JAWS alarms are still being read".to_owned()));
+            Jaws { address, is_optional, alarms: Mutex::default(), trouble, orders, inbox: inbox.into() }
         });
         Ok(Desk { book: Mutex::new(book), file, jaws, notifier })
     }
@@ -170,6 +174,9 @@ impl Desk {
     pub async fn run(&self) -> Infallible {
         let following = async {
             let Some(jaws) = &self.jaws else { return };
+            while jaws.is_optional && !jaws.address.exists().await {
+                sleep(ABSENT_EVERY).await;
+            }
             loop {
                 let Err(error) = jaws.follow(&self.notifier).await;
                 let trouble = format!("the JAWS alarms cannot be read, so they may be out of date: {error}");

@@ -117,7 +117,7 @@ impl Service {
     pub fn read<'c>(&self, consumer: &'c BaseConsumer, wait: Duration) -> KafkaResult<Option<Input<'c>>> {
         match consumer.poll(wait) {
             Some(Ok(message)) => {
-                let order = serde_json::from_slice(message.payload().unwrap_or_default()).ok();
+                let order = Order::of_value(message.payload().unwrap_or_default());
                 let context = match &self.tracing {
                     Tracing::Library(tracer) => tracer.record_consume(&message, &*self.shared.markers),
                     Tracing::Gateway(_) => Context::none(),
@@ -148,8 +148,7 @@ impl Service {
         input: Option<&Input<'_>>,
         copies: usize,
     ) -> KafkaResult<()> {
-        let (topic, key) = (self.shared.names.of(topic), order.key());
-        let value = serde_json::to_vec(order).expect("an order is plain data");
+        let (topic, key, value) = (self.shared.names.of(topic), order.key(), order.value_on(topic));
         let bare = || FutureRecord::to(&topic).key(&key).payload(&value);
         let headers = match (&self.tracing, input) {
             (Tracing::Library(tracer), Some(input)) => tracer.stamp(bare(), &input.context).headers,

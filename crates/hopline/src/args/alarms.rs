@@ -9,7 +9,7 @@ use hopline_runtime::http::Origin;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Alarms")]
 pub struct JawsArgs {
-    /// The schema registry of the JAWS topics; a login goes in the URL
+    /// The schema registry of the JAWS topics, and of the reports that `serve` publishes; a login goes in the URL
     #[arg(long, value_name = "URL", env = "HOPLINE_SCHEMA_REGISTRY", hide_env_values = true)]
     schema_registry: Option<String>,
     /// Goes before the name of each JAWS topic and subject
@@ -46,11 +46,22 @@ impl JawsArgs {
 }
 
 impl DeskArgs {
-    pub fn options(&self, kafka: &Settings, public_url: Option<&Origin>) -> anyhow::Result<DeskOptions> {
+    pub fn registry(&self) -> anyhow::Result<Option<Registry>> {
+        self.jaws.schema_registry.as_ref().map(|url| endpoint(url, "--schema-registry").map(Registry::new)).transpose()
+    }
+
+    /// The registry `has_other_use` when reports are published with it.
+    pub fn options(
+        &self,
+        kafka: &Settings,
+        public_url: Option<&Origin>,
+        has_other_use: bool,
+    ) -> anyhow::Result<DeskOptions> {
         let webhooks = self.webhook.iter().map(|url| endpoint(url, "--webhook").map(Receiver::Webhook));
         let managers = self.alertmanager.iter().map(|url| endpoint(url, "--alertmanager").map(Receiver::Alertmanager));
         Ok(DeskOptions {
             jaws: self.jaws.schema_registry.is_some().then(|| self.jaws.address(kafka.clone())).transpose()?,
+            is_jaws_optional: has_other_use && self.jaws.topic_prefix.is_none(),
             receivers: webhooks.chain(managers).collect::<Result<_, _>>()?,
             page: public_url.map(|url| format!("{url}/alarms")),
         })
@@ -58,7 +69,7 @@ impl DeskArgs {
 }
 
 /// Not by clap, which would quote a URL with a secret in it.
-fn endpoint(url: &str, flag: &str) -> anyhow::Result<Endpoint> {
+pub(super) fn endpoint(url: &str, flag: &str) -> anyhow::Result<Endpoint> {
     url.parse().map_err(|why| anyhow!("{flag}: {why}"))
 }
 

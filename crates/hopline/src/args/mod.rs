@@ -2,6 +2,7 @@
 
 mod access;
 mod alarms;
+mod exports;
 mod kafka;
 mod postgres;
 mod secret;
@@ -11,6 +12,7 @@ pub mod times;
 
 pub use access::AccessArgs;
 pub use alarms::{DeskArgs, JawsArgs};
+pub use exports::ExportArgs;
 pub use kafka::{KafkaArgs, mask_stray_secret};
 pub use postgres::OutboxArgs;
 pub use source::{ReadArgs, SourceArgs};

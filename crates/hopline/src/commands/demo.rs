@@ -142,6 +142,7 @@ impl Run<'_> {
             max_bytes_per_second: None,
             alarms: Default::default(),
             drop_rate: 0.01,
+            exports: Default::default(),
         };
 
         demo.create().await?;

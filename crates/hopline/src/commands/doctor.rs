@@ -28,11 +28,12 @@ struct Scope {
     jaws: Names,
 }
 
-const COMMANDS: [Command; 13] = [
+const COMMANDS: [Command; 14] = [
     Command { name: "report", needs: tracing, traces: true },
     Command { name: "trace", needs: tracing, traces: true },
     Command { name: "routes", needs: tracing, traces: true },
     Command { name: "serve", needs: serve, traces: true },
+    Command { name: "publish-reports", needs: |_| hopline_monitor::export::rights(), traces: false },
     Command { name: "why", needs: |scope| rights::why(&topics(scope)), traces: false },
     Command { name: "inspect", needs: |scope| rights::inspect(&topics(scope)), traces: false },
     Command { name: "get-offsets", needs: |scope| rights::get_offsets(&topics(scope)), traces: false },

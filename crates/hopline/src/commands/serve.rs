@@ -9,7 +9,7 @@ use hopline_runtime::values::{self, Time};
 use hopline_runtime::{Address, Stop};
 use hopline_web::{Extras, Server};
 
-use crate::args::{AccessArgs, DeskArgs, KafkaArgs, SourceArgs};
+use crate::args::{AccessArgs, DeskArgs, ExportArgs, KafkaArgs, SourceArgs};
 use crate::{Exit, site};
 
 const DEFAULT_FROM: Time = Time::FromNowMs(-60 * 60 * 1000);
@@ -44,6 +44,8 @@ pub struct Args {
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
+    exports: ExportArgs,
+    #[command(flatten)]
     alarms: DeskArgs,
     #[command(flatten)]
     kafka: KafkaArgs,
@@ -75,11 +77,12 @@ impl Args {
         let (options, settings) = (self.source.options()?, self.kafka.settings()?);
         let from_ms = self.source.from.unwrap_or(DEFAULT_FROM).resolve(clock_ms());
         let keeping = Keeping { from_ms, age: self.retention, bytes: self.retention_size.0 };
-        let (alarms, drop_rate) =
-            (self.alarms.options(&settings, self.access.public_url.as_ref())?, self.alarms.drop_rate);
+        let exports = self.exports.options(self.alarms.registry()?)?;
+        let alarms = self.alarms.options(&settings, self.access.public_url.as_ref(), exports.uses_registry())?;
+        let (drop_rate, rebuild) = (self.alarms.drop_rate, self.rebuild);
         let dir = DataDir::lock(&self.data_dir)?;
         let max_bytes_per_second = self.source.max_read_rate.map(|rate| rate.0);
-        Ok(Config { settings, options, keeping, dir, rebuild: self.rebuild, max_bytes_per_second, alarms, drop_rate })
+        Ok(Config { settings, options, keeping, dir, rebuild, max_bytes_per_second, alarms, drop_rate, exports })
     }
 }
 

@@ -63,7 +63,7 @@ impl Commits {
     }
 }
 
-fn moves(before: &Offsets, after: &Offsets) -> Vec<Move> {
+pub fn moves(before: &Offsets, after: &Offsets) -> Vec<Move> {
     let partitions = before.keys().chain(after.keys().filter(|partition| !before.contains_key(partition)));
     let moved = partitions.filter_map(|partition| {
         let [from, to] = [before, after].map(|offsets| offsets.get(partition).copied().unwrap_or(0));

@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::options::Options;
 
 /// The version of everything under `journeys/`: the label, the tables' keys, and each stored type.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// A data directory that this process alone uses, for as long as it holds this.
 #[derive(Debug)]
@@ -79,7 +79,12 @@ impl DataDir {
             key_fingerprint: options.keys.fingerprint(),
         };
         match fs::read(journeys.join("label.json")) {
-            Ok(found) => self.compare(&found, &wanted)?,
+            // Format 2 only adds to format 1: tables that are made on opening, and a field that a fact may lack.
+            Ok(found) => {
+                if self.compare(&found, &wanted)? < FORMAT {
+                    write_label(&journeys, &wanted).map_err(|source| Error::store(&self.path, source))?;
+                }
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound && !journeys.join("tables").exists() => {
                 write_label(&journeys, &wanted).map_err(|source| Error::store(&self.path, source))?;
             }
@@ -88,7 +93,8 @@ impl DataDir {
         Ok(journeys.join("tables"))
     }
 
-    fn compare(&self, found: &[u8], wanted: &Label) -> Result<(), Error> {
+    /// Gives the format of a label that fits.
+    fn compare(&self, found: &[u8], wanted: &Label) -> Result<u32, Error> {
         let damaged = |error: serde_json::Error| self.unfit(format!("its journeys/label.json is damaged ({error})"));
         let Versioned { format } = serde_json::from_slice(found).map_err(damaged)?;
         if format > u64::from(FORMAT) {
@@ -112,7 +118,7 @@ impl DataDir {
         } else if found.key_fingerprint != wanted.key_fingerprint {
             Err(self.unfit("its keys were hashed with another secret".to_owned()))
         } else {
-            Ok(())
+            Ok(found.format)
         }
     }
 

@@ -38,6 +38,7 @@ impl Tracker {
             partition.damage.take_if(|(time, _)| *time < read_before);
         }
         let any = self.commit(|revision, snapshot| {
+            revision.changes.iter_mut().for_each(|changes| changes.is_expiry = true);
             let ids = take_oldest(revision, snapshot, read_before, for_room)?;
             ids.iter().try_for_each(|id| revision.revise(*id, Vec::new(), drop_expired, |_| ()))?;
             Ok(!ids.is_empty())

@@ -45,9 +45,14 @@ pub struct Piece {
 
 impl Piece {
     pub fn ids(&self, offsets: Range<i64>) -> impl Iterator<Item = Id> {
-        let within =
-            self.filings.iter().filter(move |(delta, _)| offsets.contains(&self.first.saturating_add_unsigned(*delta)));
-        within.map(|(_, id)| Id(u128::from_le_bytes(*id)))
+        self.filed(offsets).map(|(_, id)| id)
+    }
+
+    /// Each with its record's offset, in their order.
+    pub fn filed(&self, offsets: Range<i64>) -> impl Iterator<Item = (i64, Id)> {
+        let all = self.filings.iter().map(|(delta, id)| (self.first.saturating_add_unsigned(*delta), id));
+        all.filter(move |(offset, _)| offsets.contains(offset))
+            .map(|(offset, id)| (offset, Id(u128::from_le_bytes(*id))))
     }
 
     pub fn all_ids(&self) -> impl Iterator<Item = Id> {

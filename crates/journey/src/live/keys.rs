@@ -31,10 +31,16 @@ pub enum Table {
     Names,
     /// the parts of [`State`](super::state::State).
     State,
+    /// minute, id: the traces that may count in a window. It and the next are kept only while rows are published.
+    Windows,
+    /// the journal of changes, what is left to publish, and what the report topics hold.
+    Rows,
+    /// topic, partition → the offsets whose spans are not sent yet.
+    Spans,
 }
 
 impl Table {
-    pub const ALL: [(Table, &'static str); 10] = [
+    pub const ALL: [(Table, &'static str); 13] = [
         (Table::Traces, "traces"),
         (Table::Pieces, "pieces"),
         (Table::Keys, "keys"),
@@ -45,6 +51,9 @@ impl Table {
         (Table::Minutes, "minutes"),
         (Table::Names, "names"),
         (Table::State, "state"),
+        (Table::Windows, "windows"),
+        (Table::Rows, "rows"),
+        (Table::Spans, "spans"),
     ];
 }
 
@@ -127,6 +136,11 @@ pub fn last_id(key: &[u8]) -> io::Result<Id> {
 pub fn number_before_id(key: &[u8]) -> io::Result<i64> {
     let number = key.split_last_chunk::<16>().and_then(|(rest, _)| rest.last_chunk()).ok_or_else(short)?;
     Ok(i64::from_be_bytes(*number) ^ i64::MIN)
+}
+
+/// The number that comes after the first `skipped` bytes of a key.
+pub fn number_at(key: &[u8], skipped: usize) -> io::Result<i64> {
+    Ok(i64::from_be_bytes(*key.get(skipped..).and_then(<[u8]>::first_chunk).ok_or_else(short)?) ^ i64::MIN)
 }
 
 fn short() -> io::Error {

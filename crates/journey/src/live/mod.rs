@@ -10,6 +10,7 @@
 mod commits;
 mod directory;
 mod expiry;
+mod export;
 mod index;
 mod jobs;
 mod keys;
@@ -25,6 +26,7 @@ mod tracker;
 mod view;
 
 pub use directory::{DataDir, FORMAT};
+pub use export::{Change, Heard, RowFeed, Rows, SpanFeed, Spans};
 pub use rounds::Round;
 pub use shapes::{
     Delivery, GroupLag, Overview, Point, Series, Status, StepName, StepSummary, StuckGroup, TopicSummary, Writes,

@@ -5,6 +5,7 @@ use std::io;
 use foldhash::HashMap;
 
 use super::Tracker;
+use super::export::Changes;
 use super::index::Stored;
 use super::keys::{Key, Table};
 use super::marks::{Counted, Mark, Sums, difference, entries};
@@ -28,6 +29,8 @@ pub struct Revision<'t> {
     pub state: &'t mut State,
     pub situation: &'t mut Situation,
     pub batch: Batch,
+    /// What it changes of the published rows, if there are any.
+    pub changes: Option<Changes>,
     snapshot: &'t Snapshot,
     lookups: Lookups<'t>,
     suggests: bool,
@@ -45,6 +48,7 @@ impl Tracker {
             state: &mut self.state,
             situation: &mut self.situation,
             batch: self.store.batch(),
+            changes: self.journal.next_changes(),
             snapshot,
             lookups: Lookups::new(snapshot, LOOKUP_FACTS_MAX),
             suggests: self.options.routes.is_empty(),
@@ -88,6 +92,9 @@ impl Revision<'_> {
             (keep, changed) = (facts.len() / 2, true);
         };
         inspect(&trace);
+        if changed || marks != old.marks {
+            self.note_rows(&old, (&trace, &marks), changed, cut_before != old.cut_before);
+        }
 
         difference(&old.marks, &marks, |mark, sign| self.apply(mark, id, sign));
         if changed {
@@ -184,6 +191,7 @@ impl Revision<'_> {
                 self.account(size, 1);
             }
         }
+        self.changes.iter().try_for_each(|changes| changes.save(&mut self.batch))?;
         self.state.save(&self.situation.progress, &self.situation.names, &mut self.batch)?;
         self.batch.commit()
     }

@@ -151,6 +151,7 @@ impl Tracker {
         let period = Period { from: self.state.core.from_ms, to: None };
         Intake::new(round.lanes.clone(), period, self.options.keys, true, &self.situation.names, &round.space)
             .in_store_order()
+            .with_traceparents(self.feeds_spans)
     }
 
     /// Stores what the round read, with its offsets, in one write.

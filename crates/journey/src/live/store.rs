@@ -19,6 +19,8 @@ const CACHE_BYTES: u64 = 32 << 20;
 const UNFLUSHED_BYTES_MAX: u64 = 64 << 20;
 const FLUSH_WAIT: Duration = Duration::from_millis(10);
 const FLUSH_WAITS_MAX: usize = 3000;
+/// In one write.
+const REMOVALS_MAX: usize = 50_000;
 /// The least that the library allows. It bounds the time that recovery takes.
 const JOURNAL_BYTES: u64 = 64 << 20;
 
@@ -59,6 +61,19 @@ impl Store {
     /// A power cut may lose the last ones, but only whole and with their offsets, so they are read again.
     pub fn batch(&self) -> Batch {
         Batch { store: self.clone(), changes: Default::default(), buffer: Vec::new() }
+    }
+
+    /// Removes every entry among `keys`, in several writes.
+    pub fn remove_all(&self, table: Table, keys: Range<Key>) -> io::Result<()> {
+        let mut entries = self.snapshot().range(table, keys).peekable();
+        while entries.peek().is_some() {
+            let mut batch = self.batch();
+            for entry in entries.by_ref().take(REMOVALS_MAX) {
+                batch.remove(table, entry?.0);
+            }
+            batch.commit()?;
+        }
+        Ok(())
     }
 
     pub fn sync(&self) -> io::Result<()> {

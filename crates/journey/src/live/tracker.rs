@@ -13,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::DataDir;
 use super::commits::Move;
+use super::export::Journal;
 use super::jobs::{Action, Job};
 use super::keys::Key;
 use super::rounds::Reading;
@@ -75,6 +76,8 @@ pub struct Tracker {
     pub(super) expired_at_ms: i64,
     /// The size of the store after it was last compacted.
     pub(super) compacted_bytes: u64,
+    pub(super) journal: Journal,
+    pub(super) feeds_spans: bool,
     pub(super) store: Store,
     /// Last, so that the lock outlives the store.
     pub(super) dir: Arc<DataDir>,
@@ -114,6 +117,8 @@ impl Tracker {
             audit: (None, false),
             expired_at_ms: i64::MIN,
             compacted_bytes: 0,
+            journal: Journal::Unasked,
+            feeds_spans: false,
             store,
             dir: Arc::new(dir),
         };
@@ -155,6 +160,7 @@ impl Tracker {
 
     /// Takes a new look. Rounds then read up to its end offsets.
     pub fn begin(&mut self, look: Look) -> Result<(), Error> {
+        self.drop_unasked_journal().map_err(|source| self.failed(source))?;
         // A right that came just now may have come too late for this look's lists.
         let denied = look.sight.topics.iter().filter(|(_, sight)| **sight != TopicSight::Clear);
         let denied = denied.map(|(topic, sight)| (topic.clone(), *sight)).collect();

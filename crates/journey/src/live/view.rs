@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::keys::{Key, Table, last_id, number_before_id};
 use super::revise::{FACTS_MAX, LOOKUP_FACTS_MAX};
+use super::state::TopicState;
 use super::store::Snapshot;
 use super::{DataDir, Status, Tracker};
 use crate::analysis::Coverage;
@@ -23,7 +24,7 @@ use crate::trace::Lineage;
 
 /// For one report's ids and stuck rows, beyond which they spill; and for its windowed rows.
 const REPORT_MEMORY_BYTES: usize = 64 << 20;
-const TALLY_BYTES_MAX: usize = 64 << 20;
+pub(super) const TALLY_BYTES_MAX: usize = 64 << 20;
 /// The most entries of one key that a search looks through for the newest.
 const KEY_ENTRIES_MAX: usize = 20_000;
 /// The most records of other traces that a search for one correlation id follows.
@@ -39,6 +40,9 @@ pub struct View {
     pub(super) stuck: BTreeMap<(StepKey, Reason), u64>,
     pub(super) ends: BTreeMap<(Name, i32), i64>,
     pub(super) looked_at_ms: i64,
+    pub(super) rules_hash: u64,
+    /// Empty unless spans are exported.
+    pub(super) topics: BTreeMap<Name, TopicState>,
     /// The most that any timestamp was ahead of the time it was read.
     ahead_ms: i64,
     pub(super) dir: Arc<DataDir>,
@@ -55,6 +59,8 @@ impl Tracker {
             stuck: self.state.core.stuck.clone(),
             ends: self.reading.ends.clone(),
             looked_at_ms: self.reading.time_ms,
+            rules_hash: self.state.core.rules_hash,
+            topics: if self.feeds_spans { self.state.topics.clone() } else { BTreeMap::new() },
             ahead_ms: self.state.partitions().map(|(_, partition)| partition.ahead_ms).max().unwrap_or(0),
             dir: self.dir.clone(),
         }
@@ -236,7 +242,7 @@ impl View {
     }
 
     /// Calls `visit` with the trace, and the part of `period` in which it can be judged.
-    fn judge(
+    pub(super) fn judge(
         &self,
         id: Id,
         period: Period,

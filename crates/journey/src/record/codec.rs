@@ -6,7 +6,7 @@ use std::io;
 use hopline_cluster::Outcome;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::fact::HopIds;
+use super::fact::{HopIds, Traceparent};
 use super::{Body, Fact, Hop, HopId, Label, Marker, Position, Role, Stamp};
 use crate::names::Name;
 
@@ -19,6 +19,7 @@ impl<'a> Fact<'a> {
             self.correlation.is_some(),
             own_correlation.is_some(),
             !self.sources.is_empty(),
+            self.traceparent.is_some(),
         ]);
         out.signed(self.timestamp);
         out.role(self.role);
@@ -31,6 +32,9 @@ impl<'a> Fact<'a> {
         if !self.sources.is_empty() {
             out.number(self.sources.len() as u64);
             self.sources.iter().for_each(|source| out.position(*source));
+        }
+        if let Some(ids) = self.traceparent {
+            out.bytes.extend_from_slice(ids);
         }
         match &self.body {
             Body::Bare => out.number(0),
@@ -184,7 +188,7 @@ struct In<'a> {
 impl<'a> In<'a> {
     #[inline]
     fn fact(&mut self) -> Option<Fact<'a>> {
-        let [has_key, has_correlation, own_correlation, has_sources] = self.flags()?;
+        let [has_key, has_correlation, own_correlation, has_sources, has_traceparent] = self.flags()?;
         self.base_ms = self.signed()?;
         let (role, at, outcome) = (self.role()?, self.position()?, self.outcome()?);
         let key = self.when(has_key, In::text)?;
@@ -193,6 +197,7 @@ impl<'a> In<'a> {
         for _ in 0..self.when(has_sources, In::number)?.unwrap_or(0) {
             sources.push(self.position()?);
         }
+        let traceparent = self.when(has_traceparent, In::traceparent)?;
         let body = match self.number()? {
             0 => Body::Bare,
             1 => Body::NotSampled,
@@ -200,7 +205,7 @@ impl<'a> In<'a> {
             3 => Body::Marker(self.marker()?),
             _ => return None,
         };
-        Some(Fact { role, at, timestamp: self.base_ms, outcome, key, correlation, sources, body })
+        Some(Fact { role, at, timestamp: self.base_ms, outcome, key, correlation, sources, traceparent, body })
     }
 
     #[inline(always)]
@@ -233,6 +238,10 @@ impl<'a> In<'a> {
 
     fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.bytes.split_off(..N)?.try_into().ok()
+    }
+
+    fn traceparent(&mut self) -> Option<&'a Traceparent> {
+        self.bytes.split_off(..size_of::<Traceparent>())?.try_into().ok()
     }
 
     fn hop_id(&mut self) -> Option<HopId> {
@@ -369,6 +378,7 @@ mod tests {
                 key,
                 correlation,
                 sources: vec![at; n % 4],
+                traceparent: (n % 7 < 3).then_some(&[9; 24]),
                 body: body.clone(),
             };
             let mut bytes = Vec::new();

@@ -7,6 +7,8 @@ use std::str::FromStr;
 use hopline_wire::Record;
 use serde_json::value::RawValue;
 
+use super::fact::Traceparent;
+
 /// A schema registry's frame before a JSON value: a zero and the schema's id.
 const REGISTRY_FRAME_BYTES: usize = 5;
 
@@ -50,18 +52,31 @@ impl fmt::Display for Correlate {
 impl Correlate {
     /// The record's id. An empty one would join unrelated records, so it counts as none.
     pub fn id<'a>(&self, record: &Record<'a>) -> Option<Cow<'a, [u8]>> {
-        let header = |wanted: &str| record.headers().filter(|(name, _)| *name == wanted.as_bytes()).last()?.1;
         let id = match self {
             Correlate::Key => record.key?.into(),
-            Correlate::Traceparent => w3c_trace_id(header("traceparent")?)?.into(),
-            Correlate::Header(name) => header(name)?.into(),
+            Correlate::Traceparent => w3c_ids(header(record, "traceparent")?)?.0.into(),
+            Correlate::Header(name) => header(record, name)?.into(),
             Correlate::Json(pointer) => json_field(record.value?, pointer)?,
         };
         Some(id).filter(|id: &Cow<'_, [u8]>| !id.is_empty())
     }
 }
 
-fn w3c_trace_id(header: &[u8]) -> Option<&[u8]> {
+fn header<'a>(record: &Record<'a>, wanted: &str) -> Option<&'a [u8]> {
+    record.headers().filter(|(name, _)| *name == wanted.as_bytes()).last()?.1
+}
+
+/// None unless the record has a valid one.
+pub(super) fn traceparent(record: &Record<'_>) -> Option<Traceparent> {
+    let (trace, span) = w3c_ids(header(record, "traceparent")?)?;
+    let mut ids = [0; size_of::<Traceparent>()];
+    let (trace_bytes, span_bytes) = ids.split_at_mut(trace.len() / 2);
+    hex::decode_to_slice(trace, trace_bytes).and(hex::decode_to_slice(span, span_bytes)).ok()?;
+    Some(ids)
+}
+
+/// The digits of the trace's id, and of the span's.
+fn w3c_ids(header: &[u8]) -> Option<(&[u8], &[u8])> {
     let mut fields = header.trim_ascii().split(|byte| *byte == b'-');
     let mut field = |digits: usize| {
         let is_hex = |field: &&[u8]| field.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
@@ -70,7 +85,7 @@ fn w3c_trace_id(header: &[u8]) -> Option<&[u8]> {
     let (version, trace, parent, _flags) = (field(2)?, field(32)?, field(16)?, field(2)?);
     let is_zero = |id: &[u8]| id.iter().all(|byte| *byte == b'0');
     let overlong = version == b"00" && fields.next().is_some();
-    (version != b"ff" && !overlong && !is_zero(trace) && !is_zero(parent)).then_some(trace)
+    (version != b"ff" && !overlong && !is_zero(trace) && !is_zero(parent)).then_some((trace, parent))
 }
 
 /// A string's text, or a number as it is written, so that a long one loses no digit.
@@ -124,7 +139,7 @@ mod tests {
             (format!("00-{}-{parent}-01", "0".repeat(32)), false),
             (format!("00-{trace}-{parent}"), false),
         ] {
-            assert_eq!(w3c_trace_id(header.as_bytes()), valid.then_some(trace.as_bytes()), "{header}");
+            assert_eq!(w3c_ids(header.as_bytes()), valid.then_some((trace.as_bytes(), parent.as_bytes())), "{header}");
         }
     }
 }

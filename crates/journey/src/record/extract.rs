@@ -9,6 +9,7 @@ use hopline_wire::Record;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::correlate::traceparent;
 use super::fact::HopIds;
 use super::{Body, Census, Correlate, Fact, Hop, HopId, Id, Keys, Label, Marker, Position, Role, Stamp, source};
 use crate::names::{Name, NameCache, Names};
@@ -18,6 +19,7 @@ pub struct Extractor {
     keys: Keys,
     /// Keys and value hashes serve only verdicts, so a run that gives none leaves them out.
     for_verdicts: bool,
+    pub keeps_traceparents: bool,
     pub census: Census,
 }
 
@@ -34,7 +36,13 @@ pub struct Incoming<'r, 'a> {
 
 impl Extractor {
     pub fn new(names: Arc<Names>, keys: Keys, for_verdicts: bool) -> Extractor {
-        Extractor { names: NameCache::new(names), keys, for_verdicts, census: Census::default() }
+        Extractor {
+            names: NameCache::new(names),
+            keys,
+            for_verdicts,
+            keeps_traceparents: false,
+            census: Census::default(),
+        }
     }
 
     /// Calls `file` with the record's fact once for each id that it belongs under.
@@ -59,6 +67,7 @@ impl Extractor {
             Reading::Stamp(stamp) => (Body::Stamped(self.stamp(stamp, record)), Some(stamp.trace), &stamp.links),
             Reading::Marker(marker) => (Body::Marker(self.marker(marker, read)), Some(marker.trace), &[]),
         };
+        let traceparent = self.keeps_traceparents.then(|| traceparent(record)).flatten();
         let mut fact = Fact {
             role: Role::Member,
             at: Position { topic: read.topic, partition: read.partition, offset: record.offset },
@@ -67,6 +76,7 @@ impl Extractor {
             key: key.as_deref(),
             correlation: correlation.as_deref().filter(|_| !matches!(body, Body::Marker(_))),
             sources: if has_sources { source::sources(record, &mut self.names) } else { Vec::new() },
+            traceparent: traceparent.as_ref().filter(|_| trace.is_some() || correlation.is_some()),
             body,
         };
         self.census.count(&fact, faults, read.reported);

@@ -16,8 +16,13 @@ pub struct Fact<'a> {
     pub correlation: Option<&'a [u8]>,
     /// The records that this one says it is a dead letter or a retry of.
     pub sources: Vec<Position>,
+    /// The application's own span, when spans are exported.
+    pub traceparent: Option<&'a Traceparent>,
     pub body: Body,
 }
+
+/// The ids in a W3C `traceparent` header: sixteen bytes of the trace, and eight of the span.
+pub type Traceparent = [u8; 24];
 
 /// Why a fact is filed under an id. One record may be filed under several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

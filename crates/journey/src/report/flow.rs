@@ -5,6 +5,7 @@ use super::tally::{Key, Tally};
 use crate::judge::Situation;
 use crate::names::Name;
 use crate::record::{Fact, Hop, Label};
+use crate::time::Window;
 use crate::trace::{Lineage, Trace};
 
 impl Tally {
@@ -38,6 +39,25 @@ impl Tally {
         let (pipeline, topic, origin) = (label.pipeline, label.topic, label.origin_service);
         Key { window: self.window.start(time), pipeline, topic, origin, ..Key::default() }
     }
+}
+
+/// All that the trace adds to those reports, each part with its minute, sorted. Where two of these are equal, so are
+/// the rows.
+pub fn footprint(trace: &Trace<'_>, situation: &Situation) -> Vec<(i64, impl Ord + use<>)> {
+    let mut parts = Vec::new();
+    let mut add = |time: i64, label: Label, consumer: Name, latency: Option<i64>| {
+        let names = [label.pipeline, label.topic, label.origin_service, label.service, consumer];
+        parts.push((Window::MINUTE.start(time).unwrap_or(time), (names, label.hop_count, latency)));
+    };
+    if !trace.is_untraced() {
+        let label_of = trace.labeller(&situation.steps);
+        for (record, label) in trace.committed().map(|record| (record, label_of(record))) {
+            add(record.timestamp, label, Name::NONE, latency(record, &label));
+        }
+        consumes(trace, situation, &mut |time, label, consumer| add(time, label, consumer, None));
+    }
+    parts.sort_unstable();
+    parts
 }
 
 /// From the origin to the record's timestamp. Past the first hop, a timestamp from before the

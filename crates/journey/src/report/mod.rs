@@ -15,6 +15,7 @@ use std::str::FromStr;
 pub use columns::{Kind, TOPIC_PREFIX};
 pub(crate) use delivery::Delivered;
 pub(crate) use durations::Histogram;
+pub(crate) use flow::footprint;
 pub use stuck::StuckRow;
 pub use table::Table;
 pub(crate) use tally::Tally;

@@ -117,7 +117,7 @@ impl StuckRow {
         writer.push(key, |bytes| encode(self, bytes))
     }
 
-    fn cells(self) -> Row {
+    pub(crate) fn cells(self) -> Row {
         vec![
             json!(self.trace_id),
             json!(self.origin_service),

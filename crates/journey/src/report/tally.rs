@@ -1,5 +1,6 @@
 //! The rows of a windowed report, as sums over traces.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -23,6 +24,8 @@ pub struct Tally {
     pub period: Period,
     rows: HashMap<Key, Sums>,
     durations: usize,
+    /// The windows that are wanted, unless all are, and where the counts of the others go.
+    only: Option<(BTreeSet<i64>, Sums)>,
 }
 
 /// A row's grouping columns. What a report does not group by stays none.
@@ -52,10 +55,20 @@ pub(super) struct Sums {
 
 impl Tally {
     pub fn new(report: Report, window: Window, period: Period) -> Tally {
-        Tally { report, window, period, rows: HashMap::default(), durations: 0 }
+        Tally { report, window, period, rows: HashMap::default(), durations: 0, only: None }
+    }
+
+    /// Keeps only the rows of the windows with these starts.
+    pub fn only(self, windows: BTreeSet<i64>) -> Tally {
+        Tally { only: Some((windows, Sums::default())), ..self }
     }
 
     pub(super) fn count(&mut self, key: Key, trace: Id, duration_ms: Option<i64>) -> &mut Sums {
+        if let Some((wanted, unwanted)) = &mut self.only
+            && key.window.is_none_or(|window| !wanted.contains(&window))
+        {
+            return unwanted;
+        }
         let sums = self.rows.entry(key).or_default();
         sums.records += 1;
         sums.traces += u64::from(sums.last_trace.replace(trace) != Some(trace));

@@ -228,7 +228,7 @@ fn a_store_that_does_not_fit_is_refused_with_the_remedy() {
     assert!(refusal("sim", |options| options.keys = Keys::Off).contains("keys = \"show\""));
     let label = path.join("journeys/label.json");
     let written = std::fs::read(&label).unwrap();
-    std::fs::write(&label, r#"{"format":2}"#).unwrap();
+    std::fs::write(&label, r#"{"format":99}"#).unwrap();
     assert!(refusal("sim", |_| ()).contains("newer version"));
     std::fs::write(&label, written).unwrap();
     rig.restart(&sim);

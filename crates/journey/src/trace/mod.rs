@@ -3,6 +3,7 @@
 mod evidence;
 mod lineage;
 mod markers;
+mod parent;
 mod sightings;
 
 use std::io;

@@ -49,11 +49,13 @@ struct StatusAndOutage {
     #[serde(flatten)]
     status: Status,
     outage: Option<String>,
+    exports: Vec<hopline_monitor::export::Status>,
 }
 
 async fn status(State(app): State<App>, uri: Uri) -> Answer<StatusAndOutage> {
     Params::of(&uri, &[])?;
-    Ok(Json(StatusAndOutage { status: app.monitor.view().status().clone(), outage: app.monitor.outage() }))
+    let (outage, exports) = (app.monitor.outage(), app.monitor.exports());
+    Ok(Json(StatusAndOutage { status: app.monitor.view().status().clone(), outage, exports }))
 }
 
 async fn overview(State(app): State<App>, uri: Uri) -> Answer<Overview> {

@@ -47,6 +47,7 @@ impl Page {
 pub struct Surroundings<'a> {
     pub status: &'a Status,
     pub outage: Option<String>,
+    pub export_problems: Vec<String>,
     /// Trusted HTML.
     pub panel: Option<String>,
     /// How many call for an operator.
@@ -155,6 +156,9 @@ fn notices(around: &Surroundings<'_>) -> Markup {
         }
         @if !problems.is_empty() {
             (notice(Tone::Warn, "Not everything could be read, so this may be incomplete.", list(problems)))
+        }
+        @if !around.export_problems.is_empty() {
+            (notice(Tone::Warn, "An export is failing. Tracing goes on.", list(&around.export_problems)))
         }
     }
 }

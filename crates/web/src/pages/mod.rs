@@ -81,6 +81,7 @@ async fn show(app: &App, page: impl Future<Output = Result<Page, Failure>>) -> R
     let around = Surroundings {
         status: view.status(),
         outage: app.monitor.outage(),
+        export_problems: app.monitor.exports().into_iter().filter_map(|export| export.problem).collect(),
         panel: app.panel.as_ref().map(|panel| panel()),
         alarms: app.monitor.alarms().counts().active.values().sum(),
         now_ms: clock_ms(),

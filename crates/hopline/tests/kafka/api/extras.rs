@@ -25,6 +25,7 @@ fn a_callers_button_is_shown_and_needs_an_operator() {
         max_bytes_per_second: None,
         alarms: Default::default(),
         drop_rate: 0.01,
+        exports: Default::default(),
     };
     let access = Access { viewer: VIEWER.parse().ok(), operator: OPERATOR.parse().ok(), ..Access::default() };
     let runtime = tokio::runtime::Runtime::new().unwrap();

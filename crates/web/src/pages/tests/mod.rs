@@ -23,7 +23,11 @@ fn range() -> Range {
 }
 
 fn render(page: &Page, status: &Status) -> String {
-    document(page, &Surroundings { status, outage: None, panel: None, alarms: 0, now_ms: NOW_MS }).into_string()
+    document(
+        page,
+        &Surroundings { status, outage: None, export_problems: Vec::new(), panel: None, alarms: 0, now_ms: NOW_MS },
+    )
+    .into_string()
 }
 
 fn front_page(overview: &Overview, selected: Option<&str>) -> Page {
@@ -202,8 +206,14 @@ fn a_server_that_is_behind_or_cut_off_says_so() {
     let behind = Status { judged_at_ms: Some(NOW_MS - 60_000), offsets_behind: 1200, ..status() };
     says(&render(&page, &behind), &["Catching up.", "1,200 offsets", "as of 2026-06-12 19:04:00 UTC"]);
     assert!(!render(&page, &status()).contains("Catching up"));
-    let around =
-        Surroundings { status: &behind, outage: Some("refused".to_owned()), panel: None, alarms: 0, now_ms: NOW_MS };
+    let around = Surroundings {
+        status: &behind,
+        outage: Some("refused".to_owned()),
+        export_problems: Vec::new(),
+        panel: None,
+        alarms: 0,
+        now_ms: NOW_MS,
+    };
     says(&document(&page, &around).0, &["The cluster cannot be read", "refused."]);
     says(&super::stuck::all(&[], &Status { judged_at_ms: None, ..status() }).body.0, &["Not judged yet"]);
 }
