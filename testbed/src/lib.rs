@@ -69,7 +69,7 @@ pub use placement::Coordinator;
 pub use process::{Process, output, require};
 pub use program::{Answer, Hopline, Rows};
 pub use prometheus::{Alertmanager, promtool};
-pub use python::python;
+pub use python::{confluent_python, python};
 pub use rustix::process::Signal;
 #[cfg(feature = "clients")]
 pub use scope::Scope;

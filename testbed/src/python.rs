@@ -1,4 +1,4 @@
-//! Python, with kafka-python or the client of JAWS.
+//! Python, with kafka-python, Confluent's client or the client of JAWS.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -12,6 +12,11 @@ use crate::process::{output, require};
 /// `python3` with the packages of `testbed/requirements.txt`, which pip fetches on first use.
 pub fn python() -> Result<Command> {
     python_with("requirements.txt")
+}
+
+/// `python3` with Confluent's client, and what its Avro and Protobuf deserializers need.
+pub fn confluent_python() -> Result<Command> {
+    python_with("requirements-confluent.txt")
 }
 
 pub(crate) fn python_with(requirements: &str) -> Result<Command> {

@@ -71,3 +71,19 @@ impl Order {
 pub fn first_stuck_key() -> String {
     Order::new(FIRST + WITHOUT_ADDRESS).key()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::names::PLACED;
+
+    #[test]
+    fn a_shipped_order_is_framed_protobuf_and_reads_back_as_any_other() {
+        let order = Order::new(FIRST);
+        assert!(order.value_on(SHIPPED).starts_with(b"\0\0\0\0\x01\0\x08\xe9\x07\x12\x06kettle"));
+        for topic in [PLACED, SHIPPED] {
+            assert_eq!(Order::of_value(&order.value_on(topic)).map(|read| read.city), Some(order.city.clone()));
+        }
+        assert!(Order::of_value(b"\0\0\0\0\x02\0").is_none());
+    }
+}

@@ -123,3 +123,21 @@ fn a_secret_that_strays_from_its_setting_is_not_quoted() {
         assert!(!answer.stderr.contains("hunter2"), "{}", answer.stderr);
     }
 }
+
+#[test]
+fn a_mistake_in_an_export_is_told_before_anything_starts_and_with_no_secret() {
+    let serve = |variable: &str, flags: &[&str], texts: &[&str]| {
+        let hopline = hopline().with_variable("OTEL_EXPORTER_OTLP_HEADERS", variable).with(flags);
+        let answer = hopline.run(&["serve", "-b", "127.0.0.1:1", "--listen", "127.0.0.1:0"]).exits(2).says(texts);
+        assert!(!answer.stderr.contains("s3cr3t"), "{}", answer.stderr);
+    };
+    serve("", &["--publish-reports", "avro"], &["pass --schema-registry"]);
+    serve("", &["--publish-reports", "xml"], &["json, avro, protobuf"]);
+    serve("", &["--publish-reports", "json", "--report-prefix", "mine_"], &["must begin with hopline_report_"]);
+    serve("", &["--publish-reports", "json", "--report-prefix", "hopline_report_a b"], &["letters, digits"]);
+    serve("", &["--report-prefix", "hopline_report_a_"], &["--publish-reports"]);
+    serve("", &["--otlp", "me:s3cr3t@127.0.0.1:1"], &["--otlp: expected a URL"]);
+    for list in ["s3cr3t", "a=1,Bearer s3cr3t=", "a=s3cr3t%0A"] {
+        serve(list, &["--otlp", "http://127.0.0.1:1"], &["OTEL_EXPORTER_OTLP_HEADERS: "]);
+    }
+}

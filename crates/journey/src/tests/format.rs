@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rand::prelude::*;
 
+use super::feeds::{Fed, TRACEPARENT};
 use super::order::tangle;
 use super::rig::{KEEP_ALL, Rig};
 use super::sim::{NOW, Sim};
@@ -51,13 +52,27 @@ fn a_store_of_every_format_opens_whole_and_can_be_emptied() {
         drop(store);
         rig.restart(&sim);
         assert_eq!(contents(&mut rig), fs::read_to_string(fixture(format, "contents.txt")).unwrap());
+        let label = fs::read_to_string(rig.dir.path().join("journeys/label.json")).unwrap();
+        assert!(label.contains(&format!("\"format\": {FORMAT},")), "{label}");
+
+        // Its history is there to export, whether or not it was being exported.
+        let mut fed = Fed::on(rig, &sim);
+        fed.rig.look(&sim, NOW + 1, sim.groups.clone(), |span| span.end, |_| false);
+        fed.drain(NOW + 1);
+        assert_eq!(fed.published(Report::Latency), fed.reported(Report::Latency));
+        assert!(!fed.published(Report::Latency).is_empty() && !fed.spans.is_empty());
+        let is_linked = fed.spans.iter().flat_map(|span| &span.links).any(|link| link.relation == "traceparent");
+        assert_eq!(is_linked, format >= 2);
+        fed.restart_unfed(&sim);
+        let mut rig = fed.rig;
 
         // Expiry finds each index entry by working it out again, so it leaves none only if keys are made as they were.
         rig.follow(&sim, i64::MAX / 2);
         assert_eq!(rig.tracker().live_bytes(), 0);
         rig.tracker = None;
         let snapshot = Store::open(&rig.dir.path().join("journeys/tables")).unwrap().snapshot();
-        for (table, name) in Table::ALL.into_iter().filter(|(table, _)| ![Table::Names, Table::State].contains(table)) {
+        let lasting = [Table::Names, Table::State, Table::Spans];
+        for (table, name) in Table::ALL.into_iter().filter(|(table, _)| !lasting.contains(table)) {
             assert_eq!(snapshot.prefix(table, Key::new()).count(), 0, "{name}");
         }
     }
@@ -68,9 +83,15 @@ fn a_store_of_every_format_opens_whole_and_can_be_emptied() {
 fn write_fixture() {
     let mut sim = tangle(&mut StdRng::seed_from_u64(5));
     sim.options = suggesting().options;
-    let mut rig = Rig::new(&sim, KEEP_ALL);
-    [NOW - 62_000, NOW - 61_000, NOW].into_iter().for_each(|time| rig.follow(&sim, time));
-    rig.restart(&sim);
+    sim[0].headers.push(("traceparent".into(), TRACEPARENT.into()));
+    let mut fed = Fed::on(Rig::new(&sim, KEEP_ALL), &sim);
+    [NOW - 62_000, NOW - 61_000].into_iter().for_each(|time| fed.rig.follow(&sim, time));
+    // It has rows on their topics, changes that wait in the journal, and all of its spans still to send.
+    while fed.write_rows(NOW - 61_000, true) {}
+    fed.send_spans(0, NOW, true);
+    fed.rig.follow(&sim, NOW);
+    fed.restart_unfed(&sim);
+    let mut rig = fed.rig;
     fs::create_dir(fixture(FORMAT, "")).expect("a released format's fixture never changes");
     fs::write(fixture(FORMAT, "contents.txt"), contents(&mut rig)).unwrap();
     rig.tracker = None;

@@ -2,6 +2,7 @@
 
 mod access;
 mod correlation;
+mod feeds;
 mod format;
 mod lineage;
 mod live;
@@ -9,5 +10,7 @@ mod order;
 mod reasons;
 mod reports;
 mod rig;
+mod rows;
 mod sim;
+mod spans;
 mod suggestions;

@@ -12,6 +12,7 @@ pub const PATH: &str = "/v1/traces";
 pub const CONTENT_TYPE: &str = "application/x-protobuf";
 /// Of a receiver's own words.
 const QUOTED_CHARS_MAX: usize = 200;
+const WRONG_URL: &str = "; --otlp takes the base URL of OTLP/HTTP, mostly on port 4318";
 const SAMPLED: u32 = 1;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -38,6 +39,8 @@ impl Outcome {
         let quoted = |words: &str| text::escape(&String::from_iter(words.chars().take(QUOTED_CHARS_MAX))).to_string();
         let refused = |remedy: &str| Outcome::Refused(format!("HTTP {status}{remedy}"));
         match status {
+            // A user interface may answer so to any path.
+            200..300 if body.starts_with(b"<") => refused(&format!(" with a web page{WRONG_URL}")),
             200..300 => {
                 let partial = Response::decode(body.as_slice()).ok().and_then(|response| response.partial_success);
                 let PartialSuccess { rejected_spans, error_message } = partial.unwrap_or_default();
@@ -47,7 +50,7 @@ impl Outcome {
             413 => Outcome::TooLarge,
             // What it says here may quote the token.
             401 | 403 => refused("; give its token in OTEL_EXPORTER_OTLP_HEADERS"),
-            300..=399 | 404 | 405 | 415 => refused("; --otlp takes the base URL of OTLP/HTTP, mostly on port 4318"),
+            300..=399 | 404 | 405 | 415 => refused(WRONG_URL),
             _ => match Status::decode(body.as_slice()).unwrap_or_default().message {
                 message if message.is_empty() => refused(""),
                 message => refused(&format!(", {}", quoted(&message))),

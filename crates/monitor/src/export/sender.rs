@@ -75,7 +75,7 @@ impl Sender {
         let rejected = match (count > 0).then(|| Outcome::of(post())) {
             None => 0,
             Some(Outcome::Taken { rejected: 0, .. }) => {
-                self.backoff = Backoff::default();
+                (self.backoff, self.batch) = (Backoff::default(), BATCH_MAX.min(self.batch + 1));
                 self.health.recover();
                 0
             }

@@ -24,6 +24,7 @@ fn an_answer_is_read_whatever_it_holds() {
         assert_eq!(outcome(200, body), taken(0, ""));
     }
     assert_eq!(outcome(400, b"\x08\x03\x12\x03bad"), Outcome::Refused("HTTP 400, bad".to_owned()));
+    assert!(matches!(outcome(200, b"<!doctype html>"), Outcome::Refused(_)));
     assert!(!format!("{:?}", outcome(401, b"\x12\x06s3cr3t")).contains("s3cr3t"));
 }
 

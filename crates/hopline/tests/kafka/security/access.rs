@@ -298,6 +298,21 @@ fn serve_follows_rights_as_they_come_and_go() {
 }
 
 #[test]
+fn publishing_names_the_rights_that_it_lacks_and_begins_once_it_has_them() {
+    let (pipeline, user) = (&*PIPELINE, PIPELINE.user_without(&[]));
+    let flags = ["--publish-reports", "json", "--report-prefix", "hopline_report_@"];
+    let serve = Serve::start(&pipeline.of(&user).with(&flags));
+    let export = || serve.status()["exports"][0].clone();
+    let says = |text: &str| wait_for(text, || export()["problem"].as_str()?.contains(text).then_some(()));
+    says("hopline_report_delivery: Kafka denies access; grant what `hopline doctor --for publish-reports` prints");
+    pipeline.allow(&user, "Read Topic hopline_report_@*");
+    says("grant Create on topics prefixed hopline_report_; or create each report's topic yourself");
+    Secured::shared().run_acls(&printed(&pipeline.of(&user), &user, "publish-reports"));
+    pipeline.allow(&user, "Create Topic hopline_report_@*");
+    wait_for("rows", || (export()["sent"] != 0 && export()["problem"].is_null()).then_some(()));
+}
+
+#[test]
 fn the_printed_acls_are_enough_for_the_demo() {
     let (secured, user) = (Secured::shared(), Secured::shared().principal());
     let hopline = Hopline::new(HOPLINE).with(&["-F", &user.file]);

@@ -7,7 +7,7 @@ use testbed::{Hopline, Rows, Serve};
 
 use super::{overview_steps, stuck_groups};
 
-const REPORTS: [&str; 8] = [
+pub const REPORTS: [&str; 8] = [
     "latency",
     "latency_percentiles",
     "topology",
@@ -104,7 +104,7 @@ fn line(row: &Value, columns: &str) -> String {
 }
 
 /// Without the column that moves with the clock, and the count of unread topics, which moves as other tests run.
-fn timeless(mut rows: Rows) -> Rows {
+pub fn timeless(mut rows: Rows) -> Rows {
     for row in &mut rows.0 {
         row.as_object_mut().unwrap().remove("stuck_for_ms");
         if let Some(Value::String(detail)) = row.get_mut("detail")

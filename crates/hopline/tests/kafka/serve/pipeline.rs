@@ -9,11 +9,11 @@ use testbed::{Scope, Serve};
 use super::agreement::Reports;
 use super::{DEADLINE, DEADLINE_MS, HOPLINE, half_an_hour_ago, journeys, settle};
 
-const ROUTE: &str = "orders: @placed > @enrich > @enriched|@orders-dlq! > @ship > @shipped > @notify";
+pub const ROUTE: &str = "orders: @placed > @enrich > @enriched|@orders-dlq! > @ship > @shipped > @notify";
 
 /// Orders take the partitions in turn, so each column is one partition.
 #[rustfmt::skip]
-const SCRIPT: [Fate; 25] = {
+pub const SCRIPT: [Fate; 25] = {
     use Fate::*;
     [
         Healthy,    Healthy,      Healthy,

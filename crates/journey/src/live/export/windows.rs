@@ -143,15 +143,21 @@ impl Windows {
             self.doubt_all(&ledger.snapshot, first_whole_window(view.status.coverage.period.from))?;
         }
         let mut turn = Turn { is_shaky: is_shaky(view), ..Turn::default() };
-        let mut ids = Vec::new();
+        let (mut ids, mut known) = (Vec::new(), Vec::new());
+        let lost_until = view.situation.log.partitions.values().filter_map(|partition| partition.lost_until).max();
         for window in self.order(now_ms) {
             if turn.windows.len() >= TURN_WINDOWS || ids.len() >= TURN_TRACES {
                 turn.has_more = true;
                 break;
             }
             turn.windows.insert(window);
+            let earlier_ids = ids.len();
             for entry in view.snapshot.prefix(Table::Windows, Key::new().number(window)) {
                 ids.push(last_id(&entry?.0)?);
+            }
+            // An earlier store may have read what Kafka has since deleted. Its rows are then all that is left.
+            if ids.len() > earlier_ids || lost_until < Some(window) {
+                known.push(window);
             }
             if self.turns % 2 == 1 {
                 self.next_old = window.saturating_add(1);
@@ -189,7 +195,7 @@ impl Windows {
                 changes.extend(change);
             }
         }
-        for held in turn.windows.iter().flat_map(|window| ledger.under(Part::WindowRow.key().number(*window))) {
+        for held in known.into_iter().flat_map(|window| ledger.under(Part::WindowRow.key().number(window))) {
             let (slot, held) = held?;
             changes.extend(held.tombstone().filter(|_| !present.contains(&slot)));
         }
