@@ -89,6 +89,21 @@ groups:
           summary: "{{ $labels.instance }} has given up on some notifications"
           action: Check the Alarms page for what was missed. Its log says if a receiver refused them.
 
+      - alert: HoplineExportFailing
+        expr: rate(hopline_export_failures_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.to }} export of {{ $labels.instance }} keeps failing"
+          action: Its log has the reason. Mend the receiver before the queue is full; tracing goes on meanwhile.
+
+      - alert: HoplineExportDropping
+        expr: increase(hopline_export_dropped_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.to }} export of {{ $labels.instance }} has gaps"
+          action: See in its log whether the receiver is down or refuses. If neither, the receiver is too slow.
+
   - name: hopline-gateway
     rules:
       - alert: HoplineGatewayBrokerUnreachable

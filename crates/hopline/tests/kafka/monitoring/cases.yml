@@ -89,6 +89,8 @@ tests:
       - {series: hopline_read_problems, values: 1x30}
       - {series: 'hopline_notifications_total{outcome="failed"}', values: 0+2x30}
       - {series: 'hopline_notifications_total{outcome="dropped"}', values: 0x25 1x4}
+      - {series: 'hopline_export_failures_total{to="otlp"}', values: 0+2x30}
+      - {series: 'hopline_export_dropped_total{to="otlp"}', values: 0x25 1x4}
       - {series: hopline_gateway_upstream_failures_total, values: 0+1x30}
       - {series: hopline_gateway_refusals_total, values: 0+10x30}
       - {series: 'hopline_gateway_trace_records_total{outcome="no_room"}', values: 0+2x30}
@@ -112,6 +114,8 @@ tests:
           - {labels: '{alertname="HoplineReadProblems"}', value: 1}
           - {labels: '{alertname="HoplineNotificationsFailing"}', value: 1}
           - {labels: '{alertname="HoplineNotificationsDropped"}', value: 1}
+          - {labels: '{alertname="HoplineExportFailing"}', value: 1}
+          - {labels: '{alertname="HoplineExportDropping"}', value: 1}
           - {labels: '{alertname="HoplineGatewayBrokerUnreachable"}', value: 1}
           - {labels: '{alertname="HoplineGatewayRefusingClients"}', value: 1}
           - {labels: '{alertname="HoplineGatewayNotStamping"}', value: 1}

@@ -35,7 +35,8 @@ impl Programs {
         scope.kafka.commit(&scope.name("enrich"), &[(&scope.name("placed"), 0, 1)]);
         let serving = scope.on_brokers(HOPLINE).with(&["--route", "@placed > @enrich > @enriched", "--deadline", "1s"]);
         let serving = serving.with(&["--schema-registry", &alarms.registry_url, "--topic-prefix", "@"]);
-        let serve = Serve::start(&serving);
+        // The registry refuses the spans, which gives the export its series as well as a receiver would.
+        let serve = Serve::start(&serving.with(&["--otlp", &alarms.registry_url]));
 
         let gateway = Gateway::start(&scope.on_brokers(HOPLINE).with(&["--trace"]), &scope.kafka, View::Single);
         send(&gateway.kafka().producer(&[]), FutureRecord::to(&scope.name("other")).key("k").payload("v"));
