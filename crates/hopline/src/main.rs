@@ -40,7 +40,7 @@ Exit codes: 0 fine, 1 a problem was found (--check, why, inspect, doctor), 2 cou
 #[derive(Subcommand)]
 enum Command {
     Demo(commands::demo::Args),
-    Serve(commands::serve::Args),
+    Serve(Box<commands::serve::Args>),
     Report(commands::report::Args),
     Trace(commands::trace::Args),
     Routes(commands::routes::Args),

@@ -25,7 +25,7 @@ pub struct Tally {
     rows: HashMap<Key, Sums>,
     durations: usize,
     /// The windows that are wanted, unless all are, and where the counts of the others go.
-    only: Option<(BTreeSet<i64>, Sums)>,
+    only: Option<(BTreeSet<i64>, Box<Sums>)>,
 }
 
 /// A row's grouping columns. What a report does not group by stays none.
@@ -60,7 +60,7 @@ impl Tally {
 
     /// Keeps only the rows of the windows with these starts.
     pub fn only(self, windows: BTreeSet<i64>) -> Tally {
-        Tally { only: Some((windows, Sums::default())), ..self }
+        Tally { only: Some((windows, Box::default())), ..self }
     }
 
     pub(super) fn count(&mut self, key: Key, trace: Id, duration_ms: Option<i64>) -> &mut Sums {

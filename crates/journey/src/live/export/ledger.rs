@@ -73,7 +73,7 @@ impl Ledger {
         let held = self.snapshot.get(Table::Rows, &slot)?.map(|bytes| decode::<Held>(&bytes)).transpose()?;
         let differs = held.is_none_or(|held| held.tag != Some((digest, trace)));
         let tag = if trace == NO_TRACE { format!("{digest:016x}") } else { format!("{digest:016x}{trace:032x}") };
-        Ok(Some((slot, differs.then(|| Change { report, key, row: Some((row, tag)) }))))
+        Ok(Some((slot, differs.then_some(Change { report, key, row: Some((row, tag)) }))))
     }
 
     pub fn among(&self, keys: std::ops::Range<Key>) -> impl Iterator<Item = io::Result<(Key, Held)>> + use<> {

@@ -91,11 +91,13 @@ fn rows_wait_for_a_registry_that_is_down_and_tracing_does_not() {
 
 /// A request's time, path, token, and how many spans it has.
 type Received = (Instant, String, String, usize);
+/// A status and a body.
+type Reply = (u16, &'static [u8]);
 
 /// Gives the answers of its script in turn, and then takes everything.
 struct Receiver {
     url: String,
-    script: Arc<Mutex<VecDeque<(u16, &'static [u8])>>>,
+    script: Arc<Mutex<VecDeque<Reply>>>,
     received: Arc<Mutex<Vec<Received>>>,
     _server: (Accepting, tokio::runtime::Runtime),
 }
@@ -114,7 +116,7 @@ impl Receiver {
                     let spans = String::from_utf8_lossy(&body).matches("messaging.system").count();
                     let token = head.headers["authorization"].to_str().unwrap().to_owned();
                     received.lock().unwrap().push((Instant::now(), head.uri.to_string(), token, spans));
-                    let (status, body): (u16, &[u8]) = script.lock().unwrap().pop_front().unwrap_or((200, b""));
+                    let (status, body): Reply = script.lock().unwrap().pop_front().unwrap_or((200, b""));
                     let asked = [("retry-after", if status == 429 { "2" } else { "0" })];
                     (StatusCode::from_u16(status).unwrap(), asked, body).into_response()
                 }
