@@ -38,12 +38,13 @@ fn answer(request: &Request, registry: &Registry, obstacle: Option<&str>) -> Res
     }
 }
 
-/// OpenMetrics for a client that asks for it. Others get Prometheus's text format, which names a counter's help
-/// differently and is all that `promtool` reads.
+/// OpenMetrics, unless the client names plain text and not that. It then gets Prometheus's text format, which names a
+/// counter's help differently and is all that `promtool` reads.
 pub fn metrics(registry: &Registry, request: &HeaderMap) -> Response {
-    let mut accepted = request.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
+    let accepted = || request.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
+    let names = |wanted: &str| accepted().any(|types| types.to_ascii_lowercase().contains(wanted));
     let mut body = String::new();
-    let (content_type, written) = if accepted.any(|types| types.contains("application/openmetrics-text")) {
+    let (content_type, written) = if names("application/openmetrics-text") || !names("text/plain") {
         (OPENMETRICS, text::encode(&mut body, registry))
     } else {
         (prometheus_text::CONTENT_TYPE, prometheus_text::encode(&mut body, registry))
@@ -51,5 +52,23 @@ pub fn metrics(registry: &Registry, request: &HeaderMap) -> Response {
     match written {
         Ok(()) => ([(header::CONTENT_TYPE, content_type), (header::VARY, "accept")], body).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn metrics_are_openmetrics_unless_only_plain_text_is_named() {
+        for (accept, expected) in [
+            (None, OPENMETRICS),
+            (Some("*/*"), OPENMETRICS),
+            (Some("application/openmetrics-text;version=1.0.0,text/plain;q=0.5"), OPENMETRICS),
+            (Some("text/plain;version=0.0.4,*/*;q=0.1"), prometheus_text::CONTENT_TYPE),
+        ] {
+            let request = HeaderMap::from_iter(accept.map(|types| (header::ACCEPT, types.parse().unwrap())));
+            assert_eq!(metrics(&Registry::default(), &request).headers()[header::CONTENT_TYPE], expected, "{accept:?}");
+        }
     }
 }

@@ -46,7 +46,9 @@ fn rules() -> Vec<String> {
 fn promtool_accepts_each_programs_metrics_and_they_have_all_that_the_dashboard_and_the_rules_name() {
     let (programs, mut scraped, dir) = (Programs::at_work(), Scraped::default(), tempfile::tempdir().unwrap());
     for url in programs.metrics_urls() {
-        let (plain, file) = (Http::default().get(&url).has_status(200), dir.path().join("metrics"));
+        Http::default().get(&url).has_status(200).says(&["\n# EOF\n"]);
+        let plain = Http::default().request("GET", &url, &[("accept", "text/plain")], "").has_status(200);
+        let file = dir.path().join("metrics");
         assert_eq!(plain.header("content-type"), Some("text/plain; version=0.0.4; charset=utf-8"));
         fs::write(&file, &plain.body).unwrap();
         promtool(|command| command.args(["check", "metrics"]).stdin(File::open(&file).unwrap()));
