@@ -93,7 +93,7 @@ impl Revision<'_> {
         };
         inspect(&trace);
         if changed || marks != old.marks {
-            self.note_rows(&old, (&trace, &marks), changed, cut_before != old.cut_before);
+            self.note_rows(&old, (&trace, &marks), changed, cut_before);
         }
 
         difference(&old.marks, &marks, |mark, sign| self.apply(mark, id, sign));

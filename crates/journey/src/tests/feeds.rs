@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::rig::{KEEP_ALL, Rig};
 use super::sim::Sim;
-use crate::live::{Change, Heard, RowFeed, SpanFeed};
+use crate::live::{Change, Heard, RowFeed, SpanFeed, View};
 use crate::span::Span;
 use crate::{Report, Window};
 
@@ -23,14 +23,25 @@ pub struct Fed {
     pub spans: Vec<Span>,
     pub dropped_windows: u64,
     pub expired_spans: u64,
+    /// As of the last turn.
+    pub awaited_topic: Option<String>,
     /// The feeds' own, which never goes back.
     clock_ms: i64,
 }
 
 impl Fed {
     pub fn on(rig: Rig, sim: &Sim) -> Fed {
-        let (log, spans) = Default::default();
-        let mut fed = Fed { feeds: None, rig, log, spans, dropped_windows: 0, expired_spans: 0, clock_ms: i64::MIN };
+        let (log, spans, awaited_topic) = Default::default();
+        let mut fed = Fed {
+            feeds: None,
+            rig,
+            log,
+            spans,
+            dropped_windows: 0,
+            expired_spans: 0,
+            awaited_topic,
+            clock_ms: i64::MIN,
+        };
         fed.restart(sim);
         fed
     }
@@ -55,6 +66,11 @@ impl Fed {
 
     /// One turn. Unless it `succeeds`, only half of its records are written.
     pub fn write_rows(&mut self, now_ms: i64, succeeds: bool) -> bool {
+        let view = self.rig.tracker().view();
+        self.write_rows_of(&view, now_ms, succeeds)
+    }
+
+    pub fn write_rows_of(&mut self, view: &View, now_ms: i64, succeeds: bool) -> bool {
         let Some((feed, _)) = &mut self.feeds else { return false };
         self.clock_ms = self.clock_ms.max(now_ms);
         let mut resume = |are_new| feed.resume("topics", "json", are_new).unwrap().first().map_or(0, |at| *at as usize);
@@ -66,9 +82,9 @@ impl Fed {
             tag: row.as_ref().map(|(_, tag)| tag.clone()),
         });
         feed.hear(heard.collect(), vec![self.log.len() as i64]).unwrap();
-        let view = self.rig.tracker().view();
-        self.dropped_windows += feed.follow(&view, self.clock_ms).unwrap();
-        let rows = feed.next(&view, self.clock_ms).unwrap();
+        self.dropped_windows += feed.follow(view, self.clock_ms).unwrap();
+        let rows = feed.next(view, self.clock_ms).unwrap();
+        self.awaited_topic.clone_from(&rows.awaited_topic);
         let has_more = rows.has_more;
         self.log.extend_from_slice(&rows.changes[..rows.changes.len() / if succeeds { 1 } else { 2 }]);
         if succeeds {
@@ -90,16 +106,25 @@ impl Fed {
         has_more
     }
 
+    pub fn queued_rows(&self) -> u64 {
+        self.feeds.as_ref().unwrap().0.queued()
+    }
+
     pub fn queued_spans(&mut self) -> u64 {
         self.feeds.as_ref().unwrap().1.queued(&self.rig.tracker().view())
     }
 
-    /// Exports all that is ready, with time for a whole round of the stuck rows.
+    /// Exports all that is ready.
     pub fn drain(&mut self, now_ms: i64) {
+        self.drain_rows(now_ms);
+        while self.send_spans(7, now_ms, true) {}
+    }
+
+    /// With time for a whole round of the stuck rows.
+    pub fn drain_rows(&mut self, now_ms: i64) {
         for _ in 0..5 {
             while self.write_rows(now_ms.max(self.clock_ms.saturating_add(LATER_MS)), true) {}
         }
-        while self.send_spans(7, now_ms, true) {}
     }
 
     /// What compaction would leave of a report's topic.

@@ -10,8 +10,8 @@ use super::feeds::{Fed, follow_roughly};
 use super::order::tangle;
 use super::rig::{KEEP_ALL, Rig};
 use super::sim::{NOW, Sim};
-use crate::Report;
 use crate::live::{Change, Keeping};
+use crate::{Correlate, Report};
 
 const MINUTE: i64 = 60_000;
 
@@ -21,7 +21,7 @@ fn fed(sim: &Sim, keeping: Keeping) -> Fed {
 
 fn settle(fed: &mut Fed, sim: &Sim, time_ms: i64) {
     fed.rig.follow(sim, time_ms);
-    fed.drain(time_ms);
+    fed.drain_rows(time_ms);
 }
 
 #[track_caller]
@@ -35,6 +35,10 @@ fn cells(fed: &Fed, report: Report, columns: [&str; 2]) -> Value {
     let mut rows = Vec::from_iter(fed.published(report).iter().map(|row| json!(columns.map(|column| &row[column]))));
     rows.sort_by_key(|row| row[0].as_i64());
     rows.into()
+}
+
+fn foreign(report: Report, key: &str) -> Change {
+    Change { report, key: key.to_owned(), row: Some((vec![], String::new())) }
 }
 
 fn records_by_window(fed: &Fed) -> Value {
@@ -195,7 +199,6 @@ fn another_writers_rows_give_way_unless_their_windows_are_longer() {
     let mut sim = Sim::new(&["placed > ship[1h]"]);
     sim.start("placed", "k", 0);
     let mut fed = fed(&sim, KEEP_ALL);
-    let foreign = |report, key: &str| Change { report, key: key.to_owned(), row: Some((vec![], String::new())) };
     fed.log = vec![
         foreign(Report::StuckTrace, r#"{"trace_id":"gone"}"#),
         foreign(Report::Coverage, r#"{"window_start":120000,"window_end":180000}"#),
@@ -206,4 +209,120 @@ fn another_writers_rows_give_way_unless_their_windows_are_longer() {
     let mut deleted = Vec::from_iter(fed.log.iter().filter(|change| change.row.is_none()).map(|change| &change.key));
     deleted.sort();
     assert_eq!(deleted, [&fed.log[0].key, &fed.log[1].key]);
+}
+
+#[test]
+fn a_view_from_before_the_index_neither_deletes_nor_skips_a_stores_history() {
+    let mut sim = Sim::new(&["placed > ship[1h]"]);
+    sim.start("placed", "published", 0);
+    let mut fed = fed(&sim, KEEP_ALL);
+    settle(&mut fed, &sim, MINUTE);
+    fed.restart_unfed(&sim);
+    sim.start("placed", "unpublished", 2 * MINUTE);
+    fed.rig.follow(&sim, 3 * MINUTE);
+    fed.restart(&sim);
+    fed.rig.follow(&sim, 4 * MINUTE);
+    let view = fed.rig.tracker().view();
+    (0..5).for_each(|_| _ = fed.write_rows_of(&view, 4 * MINUTE, true));
+    assert_eq!(records_by_window(&fed), json!([[0, 1]]));
+    fed.drain(4 * MINUTE);
+    assert_eq!(records_by_window(&fed), json!([[0, 1], [2 * MINUTE, 1]]));
+}
+
+#[test]
+fn an_id_that_outgrows_its_limit_leaves_published_windows_alone_and_holds_back_no_others() {
+    let mut sim = Sim::new(&["placed > ship[1h]"]);
+    sim.options.correlate = Some(Correlate::Key);
+    (0..3).for_each(|time| _ = sim.bare("placed", "hot", time));
+    let mut fed = fed(&sim, KEEP_ALL);
+    settle(&mut fed, &sim, MINUTE);
+    let first_window = |fed: &Fed| {
+        let rows = Report::ALL.into_iter().flat_map(|report| fed.published(report));
+        Vec::from_iter(rows.filter(|row| row["window_start"] == 0))
+    };
+    let whole = first_window(&fed);
+    assert!(whole.len() > 2);
+
+    // The cut takes from this window too, before it is first published.
+    ["hot", "other"].into_iter().for_each(|key| _ = sim.bare("placed", key, 5 * MINUTE));
+    fed.rig.follow(&sim, 6 * MINUTE);
+    (0..10_000).for_each(|time| _ = sim.bare("placed", "hot", 10 * MINUTE + time));
+    settle(&mut fed, &sim, 20 * MINUTE);
+    assert_eq!((first_window(&fed), fed.dropped_windows), (whole.clone(), 0));
+    assert_eq!(records_by_window(&fed), json!([[0, 3], [5 * MINUTE, 1], [10 * MINUTE, 10_000]]));
+
+    sim.bare("placed", "late", 10);
+    settle(&mut fed, &sim, 21 * MINUTE);
+    assert_eq!((first_window(&fed), fed.dropped_windows), (whole, 1));
+}
+
+#[test]
+fn a_new_store_publishes_nothing_until_it_has_read_every_topic_that_exists() {
+    let mut sim = Sim::new(&["placed > enrich > enriched > ship"]);
+    let input = sim.start("placed", "k", 0);
+    sim.pass(input, "enrich", "enriched", 5);
+    let mut fed = fed(&sim, KEEP_ALL);
+    settle(&mut fed, &sim, 2 * MINUTE);
+    let written = fed.log.len();
+    sim.lose_leader("enriched");
+    fed.rebuild(&sim);
+    settle(&mut fed, &sim, 3 * MINUTE);
+    assert_eq!((&fed.log[written..], fed.awaited_topic.as_deref()), (&[][..], Some("enriched")));
+
+    sim.problems.clear();
+    sim.options.routes.push("unmade > audit".parse().unwrap());
+    sim.start("placed", "k", 3 * MINUTE);
+    fed.restart(&sim);
+    settle(&mut fed, &sim, 4 * MINUTE);
+    assert_eq!(fed.awaited_topic, None);
+    assert_same(&mut fed, "whole");
+
+    // From then on an outage holds nothing back, even after a restart.
+    sim.lose_leader("enriched");
+    sim.start("placed", "k", 5 * MINUTE);
+    fed.restart(&sim);
+    settle(&mut fed, &sim, 6 * MINUTE);
+    assert_eq!(fed.published(Report::Coverage), fed.reported(Report::Coverage));
+}
+
+#[test]
+fn rows_that_are_not_found_again_stay_while_a_topic_cannot_be_read() {
+    let mut sim = Sim::new(&["placed > ship[1h]"]);
+    sim.start("placed", "k", 0);
+    let mut fed = fed(&sim, KEEP_ALL);
+    settle(&mut fed, &sim, MINUTE);
+    sim.start("placed", "k", 1);
+    fed.rig.follow(&sim, 2 * MINUTE);
+    sim.lose_leader("placed");
+    fed.log.push(foreign(Report::StuckTrace, r#"{"trace_id":"unread"}"#));
+    fed.log.push(foreign(Report::Coverage, r#"{"window_start":0,"window_end":60000}"#));
+    let deleted = |fed: &Fed| fed.log.iter().filter(|change| change.row.is_none()).count();
+    settle(&mut fed, &sim, 3 * MINUTE);
+    assert_eq!(deleted(&fed), 0);
+    sim.problems.clear();
+    settle(&mut fed, &sim, 4 * MINUTE);
+    assert_eq!(deleted(&fed), 2);
+    assert_same(&mut fed, "readable");
+}
+
+#[test]
+fn a_settled_window_is_repaired_after_any_record_but_its_own_last() {
+    let mut sim = Sim::new(&["placed > ship[1h]"]);
+    sim.start("placed", "k", 0);
+    let mut fed = fed(&sim, KEEP_ALL);
+    settle(&mut fed, &sim, MINUTE);
+    let older = fed.log.iter().find(|change| change.report == Report::Coverage).unwrap().clone();
+    sim.start("placed", "k", 1);
+    fed.rig.follow(&sim, 2 * MINUTE);
+    (0..2).for_each(|_| _ = fed.write_rows(2 * MINUTE, true));
+    assert_eq!((records_by_window(&fed), fed.queued_rows()), (json!([[0, 2]]), 0));
+
+    let stranger = foreign(Report::Coverage, r#"{"window_start":0,"window_end":60000}"#);
+    for record in [older.clone(), Change { row: None, ..older }, stranger] {
+        let (case, written) = (format!("{record:?}"), fed.log.len());
+        fed.log.push(record);
+        fed.drain(2 * MINUTE);
+        assert_same(&mut fed, &case);
+        assert_eq!((fed.log.len() - written, fed.queued_rows()), (2, 0), "{case}");
+    }
 }

@@ -243,6 +243,11 @@ impl Sim {
         Selection::new(&self.options, &self.topics(), &self.sight(first_questions(&self.options))).unwrap()
     }
 
+    /// Until `problems` is cleared.
+    pub fn lose_leader(&mut self, topic: &str) {
+        self.problems.push(Problem { topic: Some(topic.into()), partition: None, message: "no leader".into() });
+    }
+
     /// Deletes `topic` and makes it again.
     pub fn delete(&mut self, topic: &str) {
         self.records.iter_mut().filter(|record| record.topic == topic).for_each(|record| record.gone = true);
@@ -250,7 +255,8 @@ impl Sim {
     }
 
     pub fn spans(&self) -> Vec<Span> {
-        let read = self.selection().read;
+        let sight = self.sight(first_questions(&self.options));
+        let read = Selection::lenient(&self.options, &self.topics(), &sight).unwrap().read;
         let since = self.period.from.map_or(i64::MIN, |from| from - 60_000);
         let span = |(at @ (topic, partition), end): (&(String, i32), &i64)| {
             let log_start = self.log_starts.get(at).copied().unwrap_or(0);

@@ -195,3 +195,69 @@ fn a_topic_that_is_made_again_is_sent_from_its_start() {
     [30, 40].into_iter().for_each(|time| settle(&mut fed, &sim, time));
     assert_eq!(Vec::from_iter(fed.spans.iter().map(|span| span.start_ms)), [0, 20, 21]);
 }
+
+#[test]
+fn records_without_spans_take_no_room_in_a_request() {
+    let mut sim = Sim::new(ROUTE);
+    for time in 0..5 {
+        (0..600).for_each(|_| _ = sim.bare("placed", "untraced", time));
+        sim.start("placed", "k", time);
+    }
+    let mut fed = Fed::on(Rig::new(&sim, KEEP_ALL), &sim);
+    [10, 11].into_iter().for_each(|time| fed.rig.follow(&sim, time));
+    assert_eq!((fed.send_spans(3, 11, true), fed.spans.len()), (true, 3));
+    assert_eq!((fed.send_spans(3, 11, true), fed.spans.len(), fed.queued_spans()), (false, 5, 0));
+}
+
+#[test]
+fn a_span_waits_five_minutes_for_a_parent_whose_topic_cannot_be_read() {
+    for recovers in [true, false] {
+        let mut sim = Sim::new(ROUTE);
+        let input = sim.start("placed", "k", 0);
+        sim.pass(input, "enrich", "enriched", 5);
+        sim.lose_leader("placed");
+        let mut fed = Fed::on(Rig::new(&sim, KEEP_ALL), &sim);
+        [10, 290_000].into_iter().for_each(|time| settle(&mut fed, &sim, time));
+        assert_eq!(fed.spans, []);
+        if recovers {
+            sim.problems.clear();
+            settle(&mut fed, &sim, 291_000);
+            assert_eq!(lines(&fed.spans), ["0 intake: send placed", "5 enrich: send enriched parent=0"]);
+        } else {
+            settle(&mut fed, &sim, 301_000);
+            assert_eq!(lines(&fed.spans), ["5 enrich: send enriched"]);
+        }
+    }
+}
+
+#[test]
+fn a_new_record_with_a_timestamp_from_before_the_start_has_a_span() {
+    let mut sim = Sim::new(ROUTE);
+    sim.start("placed", "evidence", 10);
+    let backdated = sim.start("placed", "k", 2000);
+    sim[backdated].time = 20;
+    sim.pass(backdated, "enrich", "enriched", 2005);
+    let mut fed = Fed::on(Rig::new(&sim, Keeping { from_ms: Some(1000), ..KEEP_ALL }), &sim);
+    settle(&mut fed, &sim, 3000);
+    assert_eq!(lines(&fed.spans), ["2000 intake: send placed", "2005 enrich: send enriched parent=2000"]);
+}
+
+#[test]
+fn a_topic_that_was_made_again_long_before_spans_are_back_on_is_sent_from_its_start() {
+    // It is told by being shorter, or by its id.
+    for (id, records) in [(1, 2), (2, 4)] {
+        let mut sim = Sim::new(ROUTE);
+        (0..3).for_each(|time| _ = sim.start("placed", "k", time));
+        let mut fed = Fed::on(Rig::new(&sim, Keeping { age: Duration::from_secs(100), ..KEEP_ALL }), &sim);
+        settle(&mut fed, &sim, 10);
+        fed.restart_unfed(&sim);
+        sim.delete("placed");
+        fed.rig.topic_ids.insert("placed".into(), id);
+        (20..30).chain([200_000]).for_each(|time| fed.rig.follow(&sim, time));
+        (0..records).for_each(|time| _ = sim.start("placed", "k", 200_000 + time));
+        fed.rig.follow(&sim, 201_000);
+        fed.restart(&sim);
+        settle(&mut fed, &sim, 202_000);
+        assert_eq!(fed.spans.len() as i64, 3 + records, "id {id}");
+    }
+}

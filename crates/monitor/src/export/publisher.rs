@@ -19,7 +19,7 @@ pub(super) struct Publisher {
     feed: RowFeed,
     reports: Reports,
     kafka: Settings,
-    /// None before the first attempt, and after each failure.
+    /// None before the first attempt, and after each failure to read or write them.
     topics: Option<Topics>,
     /// The feed's knowledge of the topics is void.
     are_topics_new: bool,
@@ -72,6 +72,10 @@ impl Publisher {
             self.follow(&view)?;
             block_in_place(|| self.feed.next(&view, clock_ms())).map_err(text)?
         };
+        if let Some(topic) = &rows.awaited_topic {
+            self.topics = Some(topics);
+            return Err(format!("topic {topic} cannot be read, and rows made without it could replace whole ones"));
+        }
         let left_out = topics.write(&rows.changes).await?;
         let (sent, too_large, has_more) = (rows.changes.len() as u64 - left_out, rows.too_large, rows.has_more);
         block_in_place(|| self.feed.done(rows, clock_ms())).map_err(text)?;

@@ -15,7 +15,7 @@ use super::health::{Backoff, Health};
 use super::otlp::{self, Outcome};
 use crate::Monitor;
 
-/// A request has the spans of this many records, or of fewer if the receiver has called that too large.
+/// A request has up to this many spans, or fewer if the receiver has called that too large.
 const BATCH_MAX: usize = 1000;
 /// As in OpenTelemetry's own exporters.
 const REQUEST_TIME_MAX: Duration = Duration::from_secs(10);

@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::MINUTE_MS;
-use crate::judge::GroupView;
+use crate::judge::{GroupView, Situation};
 use crate::live::View;
 use crate::live::commits::{Offsets, moves};
 use crate::live::marks::minute;
@@ -75,6 +75,14 @@ pub(super) fn is_shaky(view: &View) -> bool {
     let situation = &view.situation;
     !situation.log.unreadable.is_empty()
         || situation.steps.all().iter().any(|step| situation.setting(step).group == GroupView::Unreadable)
+}
+
+/// A topic that may hold records which have not been read. One that is known not to exist holds none.
+pub(super) fn unread_topic(view: &View) -> Option<&str> {
+    let Situation { log, names, .. } = &view.situation;
+    let is_unreadable = |topic: &&String| log.unreadable.contains(&names.add(topic));
+    let hidden = log.selection.missing.iter().filter(|topic| log.sight.denies(topic));
+    log.selection.read.iter().filter(is_unreadable).chain(hidden).next().map(String::as_str)
 }
 
 /// Adds at least the windows of the records at `offsets`.

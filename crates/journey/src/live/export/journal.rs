@@ -36,6 +36,8 @@ pub struct Changes {
     pub(super) windows: BTreeSet<i64>,
     /// Windows that have lost a trace which began in an earlier one.
     pub(super) eroded: BTreeSet<i64>,
+    /// Windows that have lost records of a trace which outgrew its limit.
+    pub(super) cut: BTreeSet<i64>,
     /// Traces that are or were stuck, each in store order and with its [`trace_hash`].
     pub(super) stuck: Vec<(u128, u64)>,
 }
@@ -56,7 +58,7 @@ impl Journal {
 
 impl Changes {
     pub fn save(&self, batch: &mut Batch) -> io::Result<()> {
-        if !(self.windows.is_empty() && self.eroded.is_empty() && self.stuck.is_empty()) {
+        if !(self.windows.is_empty() && self.eroded.is_empty() && self.cut.is_empty() && self.stuck.is_empty()) {
             batch.put(Table::Rows, &Part::Journal.key().number(self.number), self)?;
         }
         Ok(())
@@ -77,13 +79,13 @@ impl Tracker {
 }
 
 impl Revision<'_> {
-    /// Notes that a trace went from `old` to `trace` and `marks`. One that `was_cut` has lost its oldest facts.
+    /// Notes that a trace went from `old` to `trace` and `marks`. Its records before `cut_before` no longer count.
     pub(in crate::live) fn note_rows(
         &mut self,
         old: &Stored<Fact<'_>>,
         (trace, marks): (&Trace<'_>, &[Mark]),
         has_other_facts: bool,
-        was_cut: bool,
+        cut_before: Option<i64>,
     ) {
         let Some(changes) = &mut self.changes else { return };
         let first = first_whole_window(self.state.core.from_ms);
@@ -93,12 +95,14 @@ impl Revision<'_> {
             let named = before.as_ref().filter(|before| !before.records.is_empty()).unwrap_or(trace);
             changes.stuck.push((trace.id.in_store_order(), trace_hash(Some(&named.id_text()))));
         }
-        let mut touched = Vec::new();
-        difference(&old.marks, marks, |mark, _| {
-            if let Mark::Delivered(delivered) = mark {
-                touched.extend(delivered.window);
-            }
-        });
+        let (mut touched, was_cut) = (Vec::new(), cut_before != old.cut_before);
+        if !was_cut {
+            difference(&old.marks, marks, |mark, _| {
+                if let Mark::Delivered(delivered) = mark {
+                    touched.extend(delivered.window);
+                }
+            });
+        }
         if let Some(before) = &before {
             let (was_in, is_in) = (windows_of(before), windows_of(trace));
             difference(&was_in, &is_in, |window, sign| match Key::new().number(*window).id(trace.id) {
@@ -109,6 +113,7 @@ impl Revision<'_> {
                 changes.eroded.extend(was_in.iter().filter(|window| is_in.is_empty() && **window >= first));
             } else if was_cut {
                 // Its origin has moved, and with it every latency. The older windows are better left as they were.
+                changes.cut.extend(was_in.iter().filter(|window| **window >= first && Some(**window) < cut_before));
                 let known = BTreeSet::from_iter(before.facts().map(|fact| fact.at));
                 touched.extend(trace.facts().filter(|fact| !known.contains(&fact.at)).map(|new| minute(new.timestamp)));
             } else {

@@ -1,6 +1,6 @@
 //! What the report topics hold, as they were read back. Only what differs from it is written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 
 use serde::{Deserialize, Serialize};
@@ -88,21 +88,49 @@ impl Ledger {
     }
 }
 
+/// The changes of the last turn that have not been read back: by report and key, the tag, or none for a tombstone.
+#[derive(Default)]
+pub(super) struct Expected(HashMap<(u8, String), Option<String>>);
+
+impl Expected {
+    pub fn of(changes: &[Change]) -> Expected {
+        let entry = |change: &Change| {
+            ((index(change.report), change.key.clone()), change.row.as_ref().map(|(_, tag)| tag.clone()))
+        };
+        Expected(changes.iter().map(entry).collect())
+    }
+
+    fn take(&mut self, record: &Heard) -> bool {
+        self.0.remove(&(index(record.report), record.key.clone())).is_some_and(|tag| match tag {
+            Some(_) => !record.is_tombstone && record.tag == tag,
+            None => record.is_tombstone,
+        })
+    }
+}
+
 /// Enters records, given in the order of their topics. Windows before `first` will not be written again.
-pub(super) fn enter(heard: Vec<Heard>, first: i64, batch: &mut Batch) -> io::Result<()> {
-    let mut latest = BTreeMap::new();
+/// Returns the windows in which the latest record of some key is not the `expected` one.
+pub(super) fn enter(
+    heard: Vec<Heard>,
+    first: i64,
+    expected: &mut Expected,
+    batch: &mut Batch,
+) -> io::Result<BTreeSet<i64>> {
+    let (mut latest, mut surprises) = (BTreeMap::new(), BTreeSet::new());
     for record in heard {
         let slot = slot(record.report, &record.key).filter(|(_, window)| window.is_none_or(|window| window >= first));
-        latest.extend(slot.map(|(slot, _)| (slot, record)));
+        latest.extend(slot.map(|(slot, window)| (slot, (window, record))));
     }
-    for (slot, Heard { report, key, is_tombstone, tag }) in latest {
+    for (slot, (window, record)) in latest {
+        surprises.extend(window.filter(|_| !expected.take(&record)));
+        let Heard { report, key, is_tombstone, tag } = record;
         if is_tombstone {
             batch.remove(Table::Rows, slot);
         } else {
             batch.put(Table::Rows, &slot, &Held { report: index(report), key, tag: tag.as_deref().and_then(untag) })?;
         }
     }
-    Ok(())
+    Ok(surprises)
 }
 
 /// The rows of one trace lie together under this. A backlog has no trace.

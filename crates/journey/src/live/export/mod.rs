@@ -26,7 +26,10 @@ const MINUTE_MS: i64 = 60_000;
 #[derive(Clone, Copy)]
 #[repr(u8)]
 enum Part {
-    /// What is left to publish. It sorts first, and so is the first to go when the table is emptied.
+    /// Says that [`Table::Windows`](super::keys::Table::Windows) has the traces from before rows were first published,
+    /// too. It and the next sort first, and so are the first to go when the table is emptied.
+    Indexed = b'0',
+    /// What is left to publish.
     Left = b'a',
     /// How far the topics have been read back.
     Place = b'b',

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::basis::unread_topic;
 use super::journal::{Changes, Journal};
-use super::ledger::{self, Change, Heard, Ledger};
+use super::ledger::{self, Change, Expected, Heard, Ledger};
 use super::stuck::{self, Stuck};
 use super::windows::{self, Windows};
 use super::{MINUTE_MS, Part, first_whole_window};
 use crate::encoding::{decode, encode};
 use crate::error::Error;
 use crate::live::keys::{Key, Table, number_at};
-use crate::live::store::{Batch, Store};
+use crate::live::store::{Batch, Snapshot, Store};
 use crate::live::{DataDir, Tracker, View};
 
 /// Entries of windows are removed once those are this far before the first that is kept.
@@ -27,6 +28,7 @@ pub struct RowFeed {
     windows: Windows,
     stuck: Stuck,
     place: Place,
+    expected: Expected,
     first_window: i64,
     /// The number of the first entry of the journal that it has not seen.
     journal_from: i64,
@@ -54,6 +56,8 @@ pub struct Rows {
     pub too_large: u64,
     /// More are ready at once.
     pub has_more: bool,
+    /// There are none until this topic can be read.
+    pub awaited_topic: Option<String>,
     began_ms: i64,
     stuck: Option<stuck::Turn>,
     windows: windows::Turn,
@@ -75,6 +79,7 @@ impl Tracker {
             windows,
             stuck: Stuck::new(),
             place,
+            expected: Expected::default(),
             first_window: first_whole_window(self.state.core.from_ms),
             journal_from: 0,
             stale_at_ms: self.state.core.judged_at_ms,
@@ -145,14 +150,16 @@ impl RowFeed {
         self.save(batch)
     }
 
-    /// Takes the topics' next records, and the offsets that come after them.
+    /// Takes the topics' next records, and the offsets that come after them. One that is not of the last turn has its
+    /// window added up again.
     pub fn hear(&mut self, heard: Vec<Heard>, offsets: Vec<i64>) -> Result<(), Error> {
         if self.place.offsets == offsets {
             return Ok(());
         }
         self.place.offsets = offsets;
         let mut batch = self.store.batch();
-        ledger::enter(heard, self.first_window, &mut batch)
+        ledger::enter(heard, self.first_window, &mut self.expected, &mut batch)
+            .map(|surprises| self.windows.doubt(surprises, self.first_window))
             .and_then(|()| batch.put(Table::Rows, &Part::Place.key(), &self.place))
             .and_then(|_| self.save(batch))
             .map_err(|source| self.failed(source))
@@ -166,22 +173,30 @@ impl RowFeed {
 
     fn try_next(&mut self, view: &View, began_ms: i64) -> io::Result<Rows> {
         let (changes, windows) = Default::default();
-        let mut rows = Rows { changes, too_large: 0, has_more: false, began_ms, stuck: None, windows };
+        let mut rows =
+            Rows { changes, too_large: 0, has_more: false, awaited_topic: None, began_ms, stuck: None, windows };
         let ledger = Ledger { snapshot: self.store.snapshot(), seed: self.place.seed };
         let is_read = view.status.judged_at_ms != self.stale_at_ms;
-        if !self.windows.is_indexed {
+        self.windows.was_whole |= is_read && unread_topic(view).is_none();
+        let is_ready = is_read && self.windows.was_whole;
+        let is_indexed = |snapshot: &Snapshot| snapshot.get(Table::Rows, &Part::Indexed.key()).map(|key| key.is_some());
+        if !is_indexed(&ledger.snapshot)? {
             let mut batch = self.store.batch();
             self.windows.index(view, &mut batch)?;
-            batch.commit()?;
+            self.save(batch)?;
             rows.has_more = true;
-        } else if is_read {
+        } else if !is_ready {
+            rows.awaited_topic = unread_topic(view).filter(|_| is_read).map(str::to_owned);
+        } else if is_indexed(&view.snapshot)? {
+            // To a view from before the index, the windows would look empty.
             rows.windows = self.windows.turn(view, &ledger, began_ms, &mut rows.changes)?;
             rows.too_large = if rows.windows.is_too_large { rows.windows.windows.len() as u64 } else { 0 };
         }
-        if is_read {
+        if is_ready {
             rows.stuck = Some(self.stuck.turn(view, &ledger, began_ms, &mut rows.changes)?);
         }
         rows.has_more |= rows.windows.has_more || rows.stuck.as_ref().is_some_and(|turn| turn.has_more);
+        self.expected = Expected::of(&rows.changes);
         Ok(rows)
     }
 

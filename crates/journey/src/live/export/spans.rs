@@ -8,11 +8,13 @@ use std::sync::Arc;
 use hopline_cluster::Outcome;
 use serde::{Deserialize, Serialize};
 
+use super::MINUTE_MS;
+use super::basis::unread_topic;
 use crate::encoding::decode;
 use crate::error::Error;
 use crate::live::index::Piece;
 use crate::live::keys::{Key, Table};
-use crate::live::state::PartitionState;
+use crate::live::state::{PartitionState, TopicState};
 use crate::live::store::Store;
 use crate::live::{DataDir, Tracker, View};
 use crate::names::Name;
@@ -23,6 +25,12 @@ use crate::span::{Span, Spanner};
 const OPEN_RUNS_MAX: usize = 10_000;
 /// Records that have waited so long for a whole look go without it, as far as their parents are certain.
 const PATIENCE_MS: i64 = 3000;
+/// For so long after a record was read, its parent may be on a topic that cannot be read.
+const OUTAGE_PATIENCE_MS: i64 = 5 * MINUTE_MS;
+/// One turn looks at this many records at most, however few of them have spans.
+const TURN_RECORDS: usize = 50_000;
+/// It looks at this many at a time at least, however little room is left.
+const STEP_RECORDS: usize = 256;
 
 type At = (Name, i32);
 
@@ -48,8 +56,9 @@ struct Lane {
     history: Range<i64>,
     /// Those in an open transaction, by producer id.
     open: Vec<(i64, Range<i64>)>,
-    /// Tells the topic from an earlier one of its name.
+    /// These tell the topic from an earlier one of its name.
     remade_at_ms: Option<i64>,
+    topic_id: Option<u128>,
 }
 
 /// The next spans to send.
@@ -60,9 +69,17 @@ pub struct Spans {
     pub expired: u64,
     /// More are ready at once.
     pub has_more: bool,
-    /// How many more records it may take.
+    /// How many more spans it may take.
     room: usize,
+    /// How many records have had their turn.
+    seen: usize,
     lanes: BTreeMap<At, Lane>,
+}
+
+impl Spans {
+    fn is_full(&self) -> bool {
+        self.room == 0 || self.seen >= TURN_RECORDS
+    }
 }
 
 /// What one record comes to.
@@ -87,8 +104,8 @@ impl Tracker {
             let mut batch = self.store.batch();
             batch.put(Table::Spans, &start, &self.state.core.from_ms)?;
             for (at, state) in self.state.partitions() {
-                let (history, remade_at_ms) = (state.summary.first..state.next, self.state.topics[&at.0].remade_at_ms);
-                let lane = Lane { next: state.next, history, open: Vec::new(), remade_at_ms };
+                let history = state.summary.first..state.next;
+                let lane = Lane { history, ..Lane::new(&self.state.topics[&at.0], state.next) };
                 batch.put(Table::Spans, &lane_key(at), &(at, lane))?;
             }
             batch.commit()?;
@@ -120,7 +137,7 @@ impl SpanFeed {
         left.sum()
     }
 
-    /// The spans of up to `most` records. With 0 it only counts what has expired.
+    /// Up to `most` spans. With 0 it only counts what has expired.
     pub fn next(&mut self, view: &View, most: usize, now_ms: i64) -> Result<Spans, Error> {
         self.try_next(view, most, now_ms).map_err(|source| Error::store(self.dir.path(), source))
     }
@@ -132,7 +149,7 @@ impl SpanFeed {
         partitions.rotate_left(served);
         for (at, state, lane) in &mut partitions {
             spans.expired += lane.skip_to(state.summary.first);
-            let had_room = spans.room;
+            let had_seen = spans.seen;
             for (producer_id, run) in std::mem::take(&mut lane.open) {
                 let is_open = state.open.get(&producer_id).is_some_and(|first| *first < run.end);
                 let mut reached = run.start;
@@ -142,7 +159,7 @@ impl SpanFeed {
                 lane.open.extend((reached < run.end).then_some((producer_id, reached..run.end)));
             }
             lane.next = self.take(view, *at, lane.next..state.next, &mut lane.open, &mut spans, now_ms)?;
-            if spans.room < had_room {
+            if spans.seen > had_seen {
                 self.turn = Some(*at);
             }
         }
@@ -152,7 +169,7 @@ impl SpanFeed {
                 spans.lanes.insert(at, lane);
             }
         }
-        spans.has_more = most > 0 && spans.room == 0;
+        spans.has_more = most > 0 && spans.is_full();
         Ok(spans)
     }
 
@@ -171,8 +188,8 @@ impl SpanFeed {
     fn partitions<'v>(&self, view: &'v View) -> impl Iterator<Item = (At, &'v PartitionState, Lane)> {
         view.topics.iter().filter(|(_, topic)| !topic.purging).flat_map(move |(name, topic)| {
             topic.partitions.iter().map(move |(partition, state)| {
-                let known = self.lanes.get(&(*name, *partition)).filter(|lane| lane.remade_at_ms >= topic.remade_at_ms);
-                let new = || Lane { next: state.summary.first, remade_at_ms: topic.remade_at_ms, ..Lane::default() };
+                let known = self.lanes.get(&(*name, *partition)).filter(|lane| lane.is_of(topic, state));
+                let new = || Lane::new(topic, state.summary.first);
                 ((*name, *partition), state, known.cloned().unwrap_or_else(new))
             })
         })
@@ -188,43 +205,50 @@ impl SpanFeed {
         spans: &mut Spans,
         now_ms: i64,
     ) -> io::Result<i64> {
-        if offsets.is_empty() || spans.room == 0 {
+        if offsets.is_empty() || spans.is_full() {
             return Ok(offsets.start);
         }
+        let is_whole = unread_topic(view).is_none();
         for piece in view.snapshot.pieces(Position { topic: at.0, partition: at.1, offset: offsets.start }) {
             let piece = piece?;
             if piece.first >= offsets.end {
                 break;
             }
-            let from = offsets.start.max(piece.first);
+            let (mut from, last) = (offsets.start.max(piece.first), offsets.end.min(piece.end));
             // Once a later look has been read to its end, so has whatever its records come from.
-            let is_settled = view.status.judged_at_ms.is_some_and(|judged| judged > piece.read_at_ms);
+            let is_settled = view.status.judged_at_ms.is_some_and(|judged| judged > piece.read_at_ms)
+                && (is_whole || now_ms.saturating_sub(piece.read_at_ms) >= OUTAGE_PATIENCE_MS);
             let waits_since = self.stalled_at.get(&at).map_or(piece.read_at_ms, |time| piece.read_at_ms.max(*time));
-            if spans.room == 0 || !is_settled && now_ms.saturating_sub(waits_since) < PATIENCE_MS {
+            if spans.is_full() || !is_settled && now_ms.saturating_sub(waits_since) < PATIENCE_MS {
                 return Ok(from);
             }
-            let end = piece.end.min(offsets.end).min(from.saturating_add_unsigned(spans.room as u64));
-            for (offset, fate) in self.fates(view, at, &piece, from..end, is_settled)? {
-                match fate {
-                    Fate::Gone => spans.expired += 1,
-                    Fate::Spanless => {}
-                    Fate::Open { .. } if open.len() >= OPEN_RUNS_MAX => return Ok(offset),
-                    Fate::Open { producer_id } => match open.last_mut() {
-                        Some((last, run)) if (*last, run.end) == (producer_id, offset) => run.end += 1,
-                        _ => open.push((producer_id, offset..offset + 1)),
-                    },
-                    Fate::Uncertain => {
-                        self.stalled_at.insert(at, now_ms);
-                        return Ok(offset);
-                    }
-                    Fate::Sent(span) => spans.spans.push(*span),
+            while from < last {
+                if spans.is_full() {
+                    return Ok(from);
                 }
-                spans.room -= 1;
-            }
-            if end < piece.end.min(offsets.end) {
-                // Offsets with no record took some of the room, so there is more to come at once.
-                spans.room = 0;
-                return Ok(end);
+                let end = piece.filed(from..last).nth(spans.room.max(STEP_RECORDS) - 1).map_or(last, |(at, _)| at + 1);
+                for (offset, fate) in self.fates(view, at, &piece, from..end, is_settled)? {
+                    match fate {
+                        _ if spans.is_full() => return Ok(offset),
+                        Fate::Gone => spans.expired += 1,
+                        Fate::Spanless => {}
+                        Fate::Open { .. } if open.len() >= OPEN_RUNS_MAX => return Ok(offset),
+                        Fate::Open { producer_id } => match open.last_mut() {
+                            Some((last, run)) if (*last, run.end) == (producer_id, offset) => run.end += 1,
+                            _ => open.push((producer_id, offset..offset + 1)),
+                        },
+                        Fate::Uncertain => {
+                            self.stalled_at.insert(at, now_ms);
+                            return Ok(offset);
+                        }
+                        Fate::Sent(span) => {
+                            spans.spans.push(*span);
+                            spans.room -= 1;
+                        }
+                    }
+                    spans.seen += 1;
+                }
+                from = end;
             }
         }
         Ok(offsets.end)
@@ -258,7 +282,9 @@ impl SpanFeed {
                             continue;
                         }
                         (Role::Untraced, _) | (_, Outcome::Aborted) => Fate::Spanless,
-                        _ if self.from_ms.is_some_and(|from| fact.timestamp < from) => Fate::Spanless,
+                        _ if self.from_ms.is_some_and(|from| fact.timestamp.max(fact.arrival()) < from) => {
+                            Fate::Spanless
+                        }
                         (_, Outcome::Open { producer_id }) => Fate::Open { producer_id },
                         (_, Outcome::Committed) => match spanner.span(fact) {
                             (span, is_certain) if is_certain || is_settled => Fate::Sent(Box::new(span)),
@@ -282,6 +308,17 @@ impl SpanFeed {
 }
 
 impl Lane {
+    fn new(topic: &TopicState, next: i64) -> Lane {
+        Lane { next, remade_at_ms: topic.remade_at_ms, topic_id: topic.id, ..Lane::default() }
+    }
+
+    /// The store forgets in time that a topic was made again, and spans may have been off until then.
+    fn is_of(&self, topic: &TopicState, partition: &PartitionState) -> bool {
+        self.remade_at_ms >= topic.remade_at_ms
+            && self.topic_id.zip(topic.id).is_none_or(|(known, seen)| known == seen)
+            && self.next <= partition.next
+    }
+
     /// Gives up the offsets before `first`, and counts them.
     fn skip_to(&mut self, first: i64) -> u64 {
         let mut rest = self.next..i64::MAX;

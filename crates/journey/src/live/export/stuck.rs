@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use super::Part;
+use super::basis::is_shaky;
 use super::ledger::{Change, Ledger, NO_TRACE, of_trace, trace_hash};
 use crate::judge::Verdict;
 use crate::live::View;
@@ -119,9 +120,11 @@ impl Stuck {
             changes.extend(change);
         }
         // A new store needs a deadline to trust a commit, and must not call a dropped record cleared meanwhile.
-        let gone = suspects
-            .into_values()
-            .filter(|(held, has_changed)| *has_changed || held.trace().is_none_or(|id| !undecided.contains(&id)));
+        // And while something cannot be read, a row that the round does not find again may still be true.
+        let is_sure = !is_shaky(view);
+        let gone = suspects.into_values().filter(|(held, has_changed)| {
+            *has_changed || is_sure && held.trace().is_none_or(|id| !undecided.contains(&id))
+        });
         changes.extend(gone.filter_map(|(held, _)| held.tombstone()));
         let has_more = self.waiting.len() > taken.len() || self.hurried > u8::from(round.is_none());
         Ok(Turn { traces: taken.into_iter().filter_map(|(id, _)| id).collect(), round, has_more })

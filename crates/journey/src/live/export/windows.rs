@@ -35,13 +35,15 @@ const FILLING_MS: i64 = 3 * MINUTE_MS;
 /// What is left to publish.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Windows {
-    /// [`Table::Windows`] has the traces from before rows were first published, too.
-    pub is_indexed: bool,
+    /// Every topic has been read to its end at some time, so the store is not a mere part of the log.
+    pub was_whole: bool,
     /// The next turn is to make every window wait.
     pub is_all_in_doubt: bool,
     waiting: BTreeSet<i64>,
-    /// They have lost traces to expiry, so their rows stay as they were last published.
+    /// They have lost records, so their rows stay as they were last published.
     frozen: BTreeSet<i64>,
+    /// They have lost records to a trace's limit. The next turn freezes those that have rows to keep.
+    cut: BTreeSet<i64>,
     /// They were added up while something could not be read.
     shaky: BTreeSet<i64>,
     basis: Basis,
@@ -73,7 +75,9 @@ impl Windows {
 
     pub fn note(&mut self, changes: &Changes, now_ms: i64) {
         self.waiting.extend(&changes.windows);
-        self.frozen.extend(changes.eroded.range(..now_ms.saturating_sub(FILLING_MS)));
+        let filled = ..now_ms.saturating_sub(FILLING_MS);
+        self.frozen.extend(changes.eroded.range(filled));
+        self.cut.extend(changes.cut.range(filled));
     }
 
     /// Catches up with `view`, whose changes have been noted. Returns how many windows it gave up.
@@ -88,7 +92,7 @@ impl Windows {
             self.doubt(shaky, first);
         }
         let waited = self.waiting.len();
-        for windows in [&mut self.waiting, &mut self.frozen, &mut self.shaky] {
+        for windows in [&mut self.waiting, &mut self.frozen, &mut self.cut, &mut self.shaky] {
             *windows = windows.split_off(&first);
             while windows.len() > WAITING_MAX {
                 windows.pop_first();
@@ -115,7 +119,7 @@ impl Windows {
         Ok(())
     }
 
-    fn doubt(&mut self, windows: BTreeSet<i64>, first: i64) {
+    pub fn doubt(&mut self, windows: BTreeSet<i64>, first: i64) {
         self.waiting.extend(windows.range(first..).filter(|window| !self.frozen.contains(window)));
     }
 
@@ -133,12 +137,18 @@ impl Windows {
                 batch.put_bytes(Table::Windows, &Key::new().number(window).id(trace.id), &[]);
             }
         }
-        (self.is_indexed, self.is_all_in_doubt) = (true, true);
+        batch.put_bytes(Table::Rows, &Part::Indexed.key(), &[]);
+        self.is_all_in_doubt = true;
         Ok(())
     }
 
     /// Adds up some waiting windows, and adds to `changes` what their topics lack.
     pub fn turn(&mut self, view: &View, ledger: &Ledger, now_ms: i64, changes: &mut Vec<Change>) -> io::Result<Turn> {
+        while let Some(&window) = self.cut.first() {
+            let has_rows = ledger.under(Part::WindowRow.key().number(window)).next().transpose()?.is_some();
+            self.frozen.extend(has_rows.then_some(window));
+            self.cut.remove(&window);
+        }
         if std::mem::take(&mut self.is_all_in_doubt) {
             self.doubt_all(&ledger.snapshot, first_whole_window(view.status.coverage.period.from))?;
         }
@@ -156,7 +166,8 @@ impl Windows {
                 ids.push(last_id(&entry?.0)?);
             }
             // An earlier store may have read what Kafka has since deleted. Its rows are then all that is left.
-            if ids.len() > earlier_ids || lost_until < Some(window) {
+            // And a row that seems to be gone may rest on what cannot be read just now.
+            if !turn.is_shaky && (ids.len() > earlier_ids || lost_until < Some(window)) {
                 known.push(window);
             }
             if self.turns % 2 == 1 {
@@ -210,7 +221,8 @@ impl Windows {
             0 => Box::new(waiting.range(..now_ms).rev().chain(waiting.range(now_ms..))),
             _ => Box::new(waiting.range(self.next_old..).chain(waiting.range(..self.next_old))),
         };
-        order.copied().filter(|window| !self.resting_until.contains_key(window)).take(TURN_WINDOWS + 1).collect()
+        let is_due = |window: &i64| !self.resting_until.contains_key(window) && !self.frozen.contains(window);
+        order.copied().filter(is_due).take(TURN_WINDOWS + 1).collect()
     }
 
     pub fn done(&mut self, turn: Turn, began_ms: i64, now_ms: i64) {
