@@ -18,6 +18,7 @@ mod debezium;
 #[cfg(feature = "clients")]
 pub mod drivers;
 mod embedded;
+mod flink;
 mod gateway;
 mod http;
 mod java;
@@ -35,6 +36,8 @@ mod prometheus;
 mod python;
 #[cfg(feature = "clients")]
 pub mod raw;
+#[cfg(feature = "clients")]
+mod report_topics;
 #[cfg(feature = "clients")]
 mod scope;
 #[cfg(feature = "clients")]
@@ -59,6 +62,7 @@ pub use collector::{Collector, Span, SpanLink};
 pub use daemon::Daemon;
 pub use debezium::{DEBEZIUM_VERSION, Debezium};
 pub use embedded::Embedded;
+pub use flink::{FLINK_VERSION, Flink, FlinkOptions, flink_jar};
 pub use gateway::{Gateway, View};
 pub use http::{Http, Response};
 pub use java::{KAFKA_VERSION, java, java_of_kafka_3_4, kafka_jars, target_dir, workspace_dir};
@@ -70,6 +74,8 @@ pub use process::{Process, output, require};
 pub use program::{Answer, Hopline, Rows};
 pub use prometheus::{Alertmanager, promtool};
 pub use python::{confluent_python, python};
+#[cfg(feature = "clients")]
+pub use report_topics::ReportTopics;
 pub use rustix::process::Signal;
 #[cfg(feature = "clients")]
 pub use scope::Scope;

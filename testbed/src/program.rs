@@ -99,6 +99,12 @@ impl Hopline {
         Answer { code, stdout: self.without_prefix(&stdout), stderr: self.without_prefix(&stderr) }
     }
 
+    /// What a successful run prints, with the prefix left in.
+    #[track_caller]
+    pub fn output(&self, arguments: &[&str]) -> String {
+        run_to_end(&mut self.command(arguments)).exits(0).stdout
+    }
+
     /// Runs with `--format json`, and expects success.
     #[track_caller]
     pub fn rows(&self, arguments: &[&str]) -> Rows {

@@ -11,6 +11,8 @@ pub enum Suite {
     Gateway,
     /// 200 kills of relays, brokers and Postgres under load, and the outbox at full size
     Outbox,
+    /// Spans through the OpenTelemetry Collector's receiver. Needs Go
+    Exports,
 }
 
 #[derive(clap::Args)]
@@ -25,6 +27,7 @@ pub fn run(options: Options) -> Result<()> {
     let module = match options.suite {
         Suite::Gateway => "gateway::",
         Suite::Outbox => "outbox::",
+        Suite::Exports => "serve::exports::",
     };
     let harness = [vec!["--ignored".to_owned()], options.harness].concat();
     test::run(&test::Options { filter: Some(module.to_owned()), kafka: true, harness })

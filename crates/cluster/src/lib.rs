@@ -32,7 +32,7 @@ pub mod raw {
 pub use brokers::{
     Brokers, Cursor, Extent, Fault, Membership, Outgoing, Placement, SizeLimit, Tailed, TopicRules, Transactor,
 };
-pub use clients::{Clients, Native};
+pub use clients::{Clients, JavaClient, Native};
 pub use error::Error;
 pub use facts::{Group, GroupKind, Groups, OpenTransaction, Plan, Span, Topic};
 pub use files::Files;

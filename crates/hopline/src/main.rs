@@ -50,6 +50,7 @@ enum Command {
     Gateway(commands::gateway::Args),
     Outbox(commands::outbox::Args),
     Alarms(commands::alarms::Args),
+    Flink(commands::flink::Args),
     Broker(commands::broker::Args),
     Registry(commands::registry::Args),
     /// Print log and index files, as kafka-dump-log does
@@ -85,6 +86,7 @@ fn main() -> ExitCode {
         Command::Gateway(args) => args.run(),
         Command::Outbox(args) => args.run(),
         Command::Alarms(args) => args.run(),
+        Command::Flink(args) => args.run(),
         Command::Broker(args) => args.run(),
         Command::Registry(args) => args.run(),
         Command::DumpLog(raw) => return commands::dump_log::run(raw.arguments),

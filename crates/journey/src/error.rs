@@ -9,6 +9,8 @@ pub enum Error {
     UnknownTopic { topic: String, suggestion: Option<String> },
     #[error("--topics {pattern} matches no topic{}", hint(suggestion, "it must match a whole name"))]
     NoTopicMatches { pattern: String, suggestion: Option<String> },
+    #[error("this login may not see topic {0}; `hopline doctor` prints the rights that it needs")]
+    HiddenTopic(String),
     #[error("{0} is an internal topic, which is never read; take it out of the route")]
     InternalTopic(String),
     #[error("the report has more than {0} rows; widen the window or narrow the period, or give `report` more --memory")]

@@ -10,6 +10,7 @@ mod analysis;
 mod driver;
 mod encoding;
 mod error;
+pub mod flink;
 mod intake;
 mod journey;
 mod judge;

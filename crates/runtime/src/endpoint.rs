@@ -32,6 +32,10 @@ impl Endpoint {
         self.origin.to_string()
     }
 
+    pub fn has_login(&self) -> bool {
+        self.headers.contains_key(header::AUTHORIZATION)
+    }
+
     /// Sends this with every call, in place of any header of its name. The error quotes neither.
     pub fn with_header(mut self, name: &str, value: &[u8]) -> Result<Endpoint, &'static str> {
         let name = HeaderName::from_str(name).map_err(|_| "a header's name is empty, or has a sign that none may")?;

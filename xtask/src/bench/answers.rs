@@ -14,6 +14,8 @@ pub struct Answers {
     duplicates: [u64; 3],
     latency_sum_ms: [i64; 3],
     lost_keys: Vec<String>,
+    /// Without consumer groups, a loss has no known reason, and nothing shows the last reader.
+    has_groups: bool,
 }
 
 impl Answers {
@@ -25,6 +27,7 @@ impl Answers {
             duplicates: [0; 3],
             latency_sum_ms: [0; 3],
             lost_keys: Vec::new(),
+            has_groups: true,
         };
         for order in 0..load.traces {
             for (stage, copies) in load.copies(order).into_iter().enumerate() {
@@ -38,6 +41,10 @@ impl Answers {
             }
         }
         answers
+    }
+
+    pub fn without_groups(self) -> Answers {
+        Answers { has_groups: false, ..self }
     }
 
     pub fn records(&self) -> u64 {
@@ -61,7 +68,8 @@ impl Answers {
             "topology" => counts(rows, "topic"),
             "bipartite_topology" => {
                 counts(&rows.only("edge_type", "produce"), "topic")?;
-                self.adds_up(&rows.only("edge_type", "consume"), "topic", "distinct_traces", self.traces)
+                let read = if self.has_groups { self.traces } else { [self.traces[0], self.traces[2], 0] };
+                self.adds_up(&rows.only("edge_type", "consume"), "topic", "distinct_traces", read)
             }
             "delivery" => self.check_delivery(rows),
             "stuck_trace" => self.check_stuck(rows),
@@ -88,13 +96,15 @@ impl Answers {
     fn check_delivery(&self, rows: &Rows) -> Result<()> {
         let [placed, enriched, shipped] = self.traces;
         self.adds_up(rows, "topic", "arrived", self.traces)?;
-        self.adds_up(rows, "topic", "done", [placed, shipped, shipped])?;
-        self.adds_up(rows, "topic", "dropped", [0, enriched - shipped, 0])?;
+        let (last, lost) = if self.has_groups { (shipped, "dropped") } else { (0, "pending") };
+        self.adds_up(rows, "topic", "done", [placed, shipped, last])?;
+        self.adds_up(rows, "topic", lost, [0, enriched - shipped, 0])?;
         self.adds_up(rows, "topic", "duplicates", self.duplicates)
     }
 
     fn check_stuck(&self, rows: &Rows) -> Result<()> {
-        let mut expected: Vec<_> = self.lost_keys.iter().map(|key| format!("{key} dropped")).collect();
+        let reason = if self.has_groups { "dropped" } else { "unknown" };
+        let mut expected: Vec<_> = self.lost_keys.iter().map(|key| format!("{key} {reason}")).collect();
         expected.sort();
         let stuck = rows.lines("key reason");
         ensure!(stuck == expected, "the {} stuck traces are not the {} that were dropped", stuck.len(), expected.len());
@@ -106,7 +116,8 @@ impl Answers {
         for row in &rows.0 {
             *sums.entry(row[topic_column].as_str()).or_default() += row[column].as_u64().unwrap_or(0);
         }
-        let expected: BTreeMap<_, _> = self.topics.iter().map(|topic| Some(topic.as_str())).zip(expected).collect();
+        let mut expected: BTreeMap<_, _> = self.topics.iter().map(|topic| Some(topic.as_str())).zip(expected).collect();
+        [&mut sums, &mut expected].into_iter().for_each(|sums| sums.retain(|_, sum| *sum > 0));
         ensure!(sums == expected, "`{column}` adds up to {sums:?}, and should be {expected:?}");
         Ok(())
     }

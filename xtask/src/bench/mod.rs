@@ -4,6 +4,7 @@ mod alarms;
 mod answers;
 mod cost;
 mod demo;
+mod flink;
 mod gateway;
 mod inspect;
 mod outbox;
@@ -16,7 +17,7 @@ use anyhow::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Benchmark {
-    /// The eight reports, against kcat merely reading the same records
+    /// The eight reports, here and on Flink, against kcat merely reading the same records
     Tracing(tracing::Options),
     /// `hopline serve`: filling its store, its memory, and how soon it answers
     Serve(serve::Options),

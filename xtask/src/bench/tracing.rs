@@ -4,10 +4,12 @@ use std::io::{BufRead, BufReader};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use clap::builder::PossibleValuesParser;
 use testbed::{Load, Rows};
 
 use super::answers::Answers;
 use super::cost::{Cost, Run, measure};
+use super::flink;
 use super::rig::Rig;
 
 /// Each report, with the most CPU that it may take as a multiple of kcat's.
@@ -21,6 +23,7 @@ const REPORTS: [(&str, f64); 8] = [
     ("delivery", 3.0),
     ("stuck_trace", 3.0),
 ];
+const FLINK: &str = "flink";
 const PEAK_BYTES_MAX: u64 = 300_000_000;
 
 #[derive(clap::Args)]
@@ -31,9 +34,12 @@ pub struct Options {
     /// Runs of each program
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
-    /// Measure only this report (repeatable)
-    #[arg(long, value_parser = REPORTS.map(|(name, _)| name))]
+    /// Measure only this report, or `flink` for the job that gives all eight (repeatable)
+    #[arg(long, value_parser = PossibleValuesParser::new(REPORTS.map(|(name, _)| name).into_iter().chain([FLINK])))]
     report: Vec<String>,
+    /// A setting of Flink's that wins over the job's (repeatable)
+    #[arg(long, value_name = "KEY=VALUE")]
+    flink_setting: Vec<String>,
     /// Measure ten times the records too, within --memory
     #[arg(long)]
     tenfold: bool,
@@ -55,6 +61,7 @@ struct Results {
     records: u64,
     kcat: Cost,
     reports: Vec<Cost>,
+    flink: Option<flink::Costs>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -70,8 +77,11 @@ pub fn run(options: &Options) -> Result<()> {
 
 impl Bench<'_> {
     fn reports(&self) -> impl Iterator<Item = (&'static str, f64)> {
-        let chosen = &self.options.report;
-        REPORTS.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|choice| choice == name))
+        REPORTS.into_iter().filter(|(name, _)| self.is_chosen(name))
+    }
+
+    fn is_chosen(&self, name: &str) -> bool {
+        self.options.report.is_empty() || self.options.report.iter().any(|choice| choice == name)
     }
 
     /// The programs take turns, so that a slow spell of the machine hits them alike.
@@ -97,7 +107,10 @@ impl Bench<'_> {
             }
         }
         let reports = reports.iter().map(|costs| Cost::typical(costs)).collect();
-        Ok(Results { records: answers.records(), kcat: Cost::typical(&kcat), reports })
+        let (answers, all) = (answers.without_groups(), REPORTS.map(|(name, _)| name));
+        let once = || flink::measure(&self.rig, load, &answers, &all, &self.options.flink_setting);
+        let flink = self.is_chosen(FLINK).then(once).transpose()?;
+        Ok(Results { records: answers.records(), kcat: Cost::typical(&kcat), reports, flink })
     }
 
     /// Against the targets or, given the `base` size, as growth over it.
@@ -123,6 +136,15 @@ impl Bench<'_> {
             let target =
                 format!("{ratio_max}×, {} MB: {}", PEAK_BYTES_MAX / 1_000_000, if met { "met" } else { "MISSED" });
             row(name, cost, base.map_or(target, |base| growth(cost, &base.reports[index])));
+        }
+        let Some(flink::Costs { whole, warm }) = &results.flink else { return };
+        let base = base.and_then(|base| base.flink);
+        for (name, cost, base) in
+            [("cold", whole, base.map(|base| base.whole)), ("warm", warm, base.map(|base| base.warm))]
+        {
+            let met = cost.cpu_seconds <= results.kcat.cpu_seconds * flink::CPU_RATIO_MAX;
+            let target = format!("{}×: {}", flink::CPU_RATIO_MAX, if met { "met" } else { "MISSED" });
+            row(&format!("all eight on Flink, {name}"), cost, base.map_or(target, |base| growth(cost, &base)));
         }
     }
 }

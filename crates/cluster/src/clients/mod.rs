@@ -1,6 +1,7 @@
 //! Makes every `rdkafka` client, with the TLS and the login that the raw client has.
 
 mod feeder;
+mod java;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use rdkafka::config::FromClientConfig;
 use rdkafka::error::{KafkaError, KafkaResult};
 
 pub use feeder::Native;
+pub use java::JavaClient;
 
 use crate::login::{Tokens, roots};
 use crate::settings::{Login, Tls};

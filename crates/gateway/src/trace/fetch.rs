@@ -31,7 +31,8 @@ impl Marking {
     ) -> Option<impl FnOnce() + Send + use<>> {
         let tracer = client.shared.tracer.clone()?;
         let client_id = header.client_id.as_deref().unwrap_or_default();
-        if client_id == CLIENT_ID {
+        // Flink numbers its readers.
+        if client_id.strip_prefix(CLIENT_ID).is_some_and(|rest| rest.is_empty() || rest.starts_with('-')) {
             return None;
         }
         let partitions = traced(&tracer, client, request, response);

@@ -1,6 +1,6 @@
 //! Where a JAWS alarm system is, and whom `serve` tells of alarms.
 
-use anyhow::{anyhow, ensure};
+use anyhow::anyhow;
 use hopline_alarms::{Address, DeskOptions, Names, Receiver, Registry};
 use hopline_cluster::Settings;
 use hopline_runtime::Endpoint;
@@ -14,7 +14,7 @@ pub struct JawsArgs {
     schema_registry: Option<String>,
     /// Goes before the name of each JAWS topic and subject
     #[arg(long, value_name = "PREFIX", env = "HOPLINE_ALARMS_TOPIC_PREFIX")]
-    topic_prefix: Option<String>,
+    topic_prefix: Option<Names>,
 }
 
 #[derive(clap::Args)]
@@ -38,10 +38,8 @@ impl JawsArgs {
         let url = self.schema_registry.as_ref().ok_or_else(|| {
             anyhow!("no schema registry: pass --schema-registry URL; `hopline registry` runs one for trials")
         })?;
-        let prefix = self.topic_prefix.clone().unwrap_or_default();
-        let is_legal = prefix.len() <= 200 && hopline_journey::is_topic_name(&format!("{prefix}alarms"));
-        ensure!(is_legal, "--topic-prefix has up to 200 letters, digits, dots, _ and -");
-        Ok(Address { kafka, registry: Registry::new(endpoint(url, "--schema-registry")?), names: Names { prefix } })
+        let names = self.topic_prefix.clone().unwrap_or_default();
+        Ok(Address { kafka, registry: Registry::new(endpoint(url, "--schema-registry")?), names })
     }
 }
 

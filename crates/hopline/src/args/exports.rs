@@ -22,7 +22,7 @@ pub struct ExportArgs {
     #[arg(long, value_name = "FORMAT", value_enum, ignore_case = true)]
     publish_reports: Option<Format>,
     /// Goes before each report's name in the name of its topic
-    #[arg(long, value_name = "PREFIX", default_value = TOPIC_PREFIX, value_parser = prefix, requires = "publish_reports")]
+    #[arg(long, value_name = "PREFIX", default_value = TOPIC_PREFIX, value_parser = report_prefix, requires = "publish_reports")]
     report_prefix: String,
     /// Send journeys as spans to this OTLP/HTTP receiver, such as http://localhost:4318. Headers go in
     /// OTEL_EXPORTER_OTLP_HEADERS
@@ -77,7 +77,7 @@ fn with_headers(receiver: Endpoint, list: &str) -> Result<Endpoint, &'static str
     })
 }
 
-fn prefix(text: &str) -> Result<String, String> {
+pub fn report_prefix(text: &str) -> Result<String, String> {
     if !text.starts_with(TOPIC_PREFIX) {
         return Err(format!("it must begin with {TOPIC_PREFIX}, by which hopline knows not to trace its own rows"));
     }

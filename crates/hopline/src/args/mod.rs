@@ -12,7 +12,7 @@ pub mod times;
 
 pub use access::AccessArgs;
 pub use alarms::{DeskArgs, JawsArgs};
-pub use exports::ExportArgs;
+pub use exports::{ExportArgs, report_prefix};
 pub use kafka::{KafkaArgs, mask_stray_secret};
 pub use postgres::OutboxArgs;
 pub use source::{ReadArgs, SourceArgs};

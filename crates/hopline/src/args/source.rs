@@ -104,6 +104,11 @@ pub struct ReadArgs {
 }
 
 impl ReadArgs {
+    /// For a command that has only the flags of a source, and reads it as `report` would by default.
+    pub fn of_brokers(source: SourceArgs, kafka: KafkaArgs) -> ReadArgs {
+        ReadArgs { log_dir: None, to: None, now: None, memory: ByteSize::gb(1), yes: false, source, kafka }
+    }
+
     /// The ids of all these flags, for one that excludes them.
     pub fn ids() -> Vec<clap::Id> {
         let command = <ReadArgs as clap::Args>::augment_args(clap::Command::default());

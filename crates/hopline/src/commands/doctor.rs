@@ -28,12 +28,13 @@ struct Scope {
     jaws: Names,
 }
 
-const COMMANDS: [Command; 14] = [
+const COMMANDS: [Command; 15] = [
     Command { name: "report", needs: tracing, traces: true },
     Command { name: "trace", needs: tracing, traces: true },
     Command { name: "routes", needs: tracing, traces: true },
     Command { name: "serve", needs: serve, traces: true },
     Command { name: "publish-reports", needs: |_| hopline_monitor::export::rights(), traces: false },
+    Command { name: "flink", needs: |scope| hopline_journey::flink::rights(&scope.source), traces: false },
     Command { name: "why", needs: |scope| rights::why(&topics(scope)), traces: false },
     Command { name: "inspect", needs: |scope| rights::inspect(&topics(scope)), traces: false },
     Command { name: "get-offsets", needs: |scope| rights::get_offsets(&topics(scope)), traces: false },

@@ -3,6 +3,7 @@ pub mod broker;
 pub mod demo;
 pub mod doctor;
 pub mod dump_log;
+pub mod flink;
 pub mod gateway;
 pub mod get_offsets;
 pub mod inspect;

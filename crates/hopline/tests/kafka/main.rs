@@ -8,6 +8,7 @@ mod browser;
 mod conformance;
 mod demo;
 mod dump_log;
+mod flink;
 mod gateway;
 mod inspect;
 mod library;

@@ -23,7 +23,7 @@ pub struct Step {
     /// `topic`, and the others that the service takes to the same next topics.
     pub inputs: Vec<Name>,
     /// One for each route that has the step, sorted by the route's name.
-    scopes: Vec<Scope>,
+    pub scopes: Vec<Scope>,
 }
 
 /// Names a step, whatever other steps there are.
@@ -35,10 +35,10 @@ pub struct StepKey {
 }
 
 #[derive(Debug)]
-struct Scope {
-    pipeline: Option<Name>,
-    deadline_ms: Option<i64>,
-    filter: bool,
+pub struct Scope {
+    pub pipeline: Option<Name>,
+    pub deadline_ms: Option<i64>,
+    pub filter: bool,
 }
 
 /// What a step asks of one record.

@@ -24,7 +24,7 @@ pub(crate) use self::health::Health;
 pub use self::health::Status;
 use self::publisher::Publisher;
 use self::sender::Sender;
-pub use self::topics::rights;
+pub use self::topics::{create_topics, rights};
 use crate::{Error, Monitor};
 
 /// How often an export looks for news.

@@ -29,6 +29,20 @@ pub fn rights() -> Vec<Need> {
     ]
 }
 
+/// Creates those that are missing. That sets `has_created`, whatever fails later.
+pub async fn create_topics(brokers: &Brokers, prefix: &str, has_created: &mut bool) -> Result<(), String> {
+    let names = Report::ALL.map(|report| format!("{prefix}{report}"));
+    let counts = brokers.partition_counts(&names.each_ref().map(String::as_str)).await;
+    for (name, count) in names.iter().zip(counts.map_err(|fault| fault.to_string())?) {
+        match count {
+            Ok(1..) => {}
+            Err(fault @ Fault::Kafka(TopicAuthorizationFailed)) => return Err(about(name, fault)),
+            _ => *has_created |= brokers.create_state_topic(name, &COMPACTED).await.map_err(|f| uncreated(name, f))?,
+        }
+    }
+    Ok(())
+}
+
 pub(super) struct Topics {
     brokers: Brokers,
     topics: Vec<Topic>,
@@ -53,24 +67,14 @@ pub(super) struct Read {
 }
 
 impl Topics {
-    /// Registers the schemas, and creates the topics that are missing. That sets `has_created`, whatever fails later.
+    /// Registers the schemas, and creates the topics as [`create_topics`] does.
     pub async fn open(kafka: &Settings, reports: &Reports, has_created: &mut bool) -> Result<Topics, String> {
         let names = Report::ALL.map(|report| format!("{}{report}", reports.prefix));
         let encoders =
             Report::ALL.iter().zip(&names).map(|(report, name)| Encoder::new(&reports.encoding, *report, name));
         let encoders = block_in_place(|| encoders.collect::<Result<Vec<_>, _>>())?;
         let brokers = Brokers::connect(kafka).await.map_err(|error| error.to_string())?;
-        let counts = brokers.partition_counts(&names.each_ref().map(String::as_str)).await;
-        for (name, count) in names.iter().zip(counts.map_err(|fault| fault.to_string())?) {
-            match count {
-                Ok(1..) => {}
-                Err(fault @ Fault::Kafka(TopicAuthorizationFailed)) => return Err(about(name, fault)),
-                _ => {
-                    *has_created |=
-                        brokers.create_state_topic(name, &COMPACTED).await.map_err(|f| uncreated(name, f))?
-                }
-            }
-        }
+        create_topics(&brokers, &reports.prefix, has_created).await?;
         let mut topics = Vec::new();
         for ((report, name), encoder) in Report::ALL.into_iter().zip(names).zip(encoders) {
             let partitions = brokers.partitions_of(&name).await.map_err(|fault| about(&name, fault))?.len().max(1);

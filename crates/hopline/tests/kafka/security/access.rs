@@ -102,7 +102,7 @@ fn stuck(hopline: &Hopline) -> Answer {
 }
 
 /// The commands that `doctor` prints for the rights that `command` cannot do without.
-fn printed(hopline: &Hopline, user: &Principal, command: &str) -> String {
+pub fn printed(hopline: &Hopline, user: &Principal, command: &str) -> String {
     let principal = format!("User:{}", user.name);
     let doctor = hopline.run(&["doctor", "--for", command, "--principal", &principal, "--format", "json"]).exits(1);
     doctor.rows().only("check", "acl").lines("detail").join("\n")

@@ -1,6 +1,6 @@
 //! TLS, logins and ACLs, on the one broker of `testbed::Secured`.
 
-mod access;
+pub mod access;
 mod logins;
 mod mistakes;
 pub mod rig;

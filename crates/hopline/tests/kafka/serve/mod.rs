@@ -3,7 +3,7 @@
 mod agreement;
 mod cluster_changes;
 mod data_dir;
-mod exports;
+pub mod exports;
 mod flow;
 mod pipeline;
 mod restarts;

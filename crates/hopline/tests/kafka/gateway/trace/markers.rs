@@ -49,6 +49,12 @@ fn only_what_the_application_gets_is_marked() {
     raw.fetch(&rig.marker_topic, 0, false);
     let reader = ["-b", rig.gateway.address(), "--topics", &topic, "--marker-topic", &rig.marker_topic];
     assert!(!hopline().with(&reader).report("topology").0.is_empty());
+    let flink = rig.gateway.kafka().consumer("unused", &[("client.id", "hopline-reader-0")]);
+    let mut list = rdkafka::TopicPartitionList::new();
+    list.add_partition_offset(&topic, 0, rdkafka::Offset::Beginning).unwrap();
+    rdkafka::consumer::Consumer::assign(&flink, &list).unwrap();
+    wait_for("a record for Flink", || flink.poll(std::time::Duration::from_secs(1))?.ok().map(drop));
+    drop(flink);
     raw.fetch(&topic, 7, true);
     drop(raw);
     assert_eq!(marked(&mut rig, &topic, 11), [1, 2, 6, 7, 4, 6, 7, 0, 1, 2, 7]);

@@ -25,7 +25,7 @@ fn topic(scope: &Scope, name: &str, report: &str) -> String {
 }
 
 /// With its URL.
-fn registry(dir: &tempfile::TempDir, listen: &str) -> (Daemon, String) {
+pub fn registry(dir: &tempfile::TempDir, listen: &str) -> (Daemon, String) {
     let flags = ["registry", "--data-dir", dir.path().to_str().unwrap(), "--listen", listen];
     let daemon = Daemon::spawn(&Hopline::new(HOPLINE), &flags).says("listening on ");
     let address =

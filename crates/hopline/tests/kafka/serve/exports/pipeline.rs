@@ -89,6 +89,7 @@ fn every_format_holds_the_rows_of_report() {
 }
 
 #[test]
+#[ignore = "builds the Collector's receiver: cargo xtask soak exports"]
 fn the_collector_takes_each_span_once_with_the_right_parent_and_time() {
     let (scope, mut collector) = (Scope::new(&TOPICS, PARTITIONS).with_markers(), Collector::start());
     let flags = ["--route", ROUTE, "--deadline", DEADLINE, "--otlp", &collector.url()];
