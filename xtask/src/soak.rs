@@ -13,6 +13,8 @@ pub enum Suite {
     Outbox,
     /// Spans through the OpenTelemetry Collector's receiver. Needs Go
     Exports,
+    /// The Flink job over two days of event time, with a login, hashed keys and Avro
+    Flink,
 }
 
 #[derive(clap::Args)]
@@ -27,6 +29,7 @@ pub fn run(options: Options) -> Result<()> {
     let module = match options.suite {
         Suite::Gateway => "gateway::",
         Suite::Outbox => "outbox::",
+        Suite::Flink => "flink::",
         Suite::Exports => "serve::exports::",
     };
     let harness = [vec!["--ignored".to_owned()], options.harness].concat();

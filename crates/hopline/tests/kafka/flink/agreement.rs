@@ -18,7 +18,7 @@ fn all_eight_reports_are_those_of_report_through_late_records_and_a_failure() {
     let scope = Scope::new(&TOPICS, PARTITIONS).with_markers();
     let config = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&config, pipeline::config(&scope)).unwrap();
-    let hopline = scope.on_brokers(HOPLINE).with(&["--config", config.path().to_str().unwrap(), "--from", "start"]);
+    let hopline = scope.on_brokers(HOPLINE).with(&["--config", config.path().to_str().unwrap()]);
     let connected = Hopline::new(HOPLINE).prefixed(&scope.name("")).with(&["-b", &scope.kafka.bootstrap]);
     let mut pipeline = Pipeline::new(&scope, now_ms() - 300_000, seed);
     pipeline.place(0..70);

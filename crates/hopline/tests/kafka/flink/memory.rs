@@ -18,6 +18,7 @@ const KEY_SECRET: &str = "0123456789abcdef";
 
 /// Time moves only as the test's records say, since no partition is ever taken for idle.
 #[test]
+#[ignore = "cargo xtask soak flink"]
 fn state_is_freed_and_a_closed_window_is_never_written_again() {
     let (secured, user) = (Secured::shared(), Secured::shared().principal());
     let scope = secured.scope(&["placed", "enriched"], 2);

@@ -95,7 +95,9 @@ fn it_joins_no_group_and_creates_no_topic() {
     assert_eq!(serve.status()["traces"], 4);
 
     let client: BaseConsumer = flow.scope.kafka.config(&[]).create().unwrap();
-    let is_of_other_tests = |name: &str| name.starts_with("hopline-outbox-") || name.starts_with("hopline-alarm-");
+    let is_of_other_tests = |name: &str| {
+        ["hopline-outbox-", "hopline-alarm-", "hopline_report_t-"].iter().any(|start| name.starts_with(start))
+    };
     let is_its =
         |name: &&str| name.starts_with(&flow.scope.name("")) || name.contains("hopline") && !is_of_other_tests(name);
     let metadata = client.fetch_metadata(None, PATIENCE).unwrap();

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use testbed::orders::{Entry, Orders, Outcome, PARTITIONS, TOPICS};
-use testbed::{Collector, Rows, Scope, Serve, Span, confluent_python, output, wait_for};
+use testbed::{Collector, Embedded, Hopline, Record, Rows, Scope, Serve, Span, confluent_python, output, wait_for};
 
 use super::{await_drained, comparable, export, latest, publishing, records, registry, topic};
 use crate::serve::agreement::REPORTS;
@@ -79,13 +79,22 @@ fn every_format_holds_the_rows_of_report() {
         topics.iter().map(|(_, topic)| of_topic(topic)).collect()
     });
     for serve in &late {
-        // Nor is the lack of a JAWS system a problem.
-        assert!(!serve.stderr().contains("WARN"), "{}", serve.stderr());
-        assert_eq!(
-            json!([export(serve, "reports")["dropped"], serve.json("/api/v1/alarms")["trouble"]]),
-            json!([0, null])
-        );
+        assert_eq!(export(serve, "reports")["dropped"], 0);
     }
+}
+
+/// On a broker of its own, since other tests make JAWS topics on the shared cluster.
+#[test]
+fn a_registry_that_is_only_for_reports_needs_no_jaws_system() {
+    let (broker, dir) = (Embedded::start(&Hopline::new(HOPLINE)), tempfile::tempdir().unwrap());
+    let (_registry, url) = registry(&dir, "127.0.0.1:0");
+    let scope = Scope::with_prefix(broker.kafka().clone(), "");
+    scope.create(&["placed"], 1, &[]);
+    scope.service("intake").send(Record::order(1, "placed", 0, half_an_hour_ago()));
+    let serve = Serve::start(&publishing(&scope.on_brokers(HOPLINE), "avro", "avro", &url));
+    await_drained(&serve, "reports");
+    assert!(!serve.stderr().contains("WARN"), "{}", serve.stderr());
+    assert_eq!(serve.json("/api/v1/alarms")["trouble"], json!(null));
 }
 
 #[test]
