@@ -100,12 +100,12 @@ impl Flink {
         all["latest"]["completed"]["state_size"].as_u64().zip(all["counts"]["completed"].as_u64())
     }
 
-    /// How many records its Kafka source has sent on.
+    /// How many messages its Kafka source has sent on: of a traced record, one.
     pub fn records_read(&self) -> u64 {
         let job = self.get("");
         let mut vertices = job["vertices"].as_array().into_iter().flatten();
         let source =
-            vertices.find(|vertex| vertex["name"].as_str().is_some_and(|name| name.contains("hopline_topics")));
+            vertices.find(|vertex| vertex["name"].as_str().is_some_and(|name| name.contains("hopline_records")));
         source.and_then(|source| source["metrics"]["write-records"].as_u64()).unwrap_or_default()
     }
 

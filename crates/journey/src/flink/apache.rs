@@ -13,7 +13,7 @@ const SHADED: &str = "org.apache.flink.kafka.shaded.";
 const REGISTRY_LOGIN: &str = "${HOPLINE_SCHEMA_REGISTRY_LOGIN}";
 
 const RECORDS: &str = "\
-CREATE TEMPORARY TABLE hopline_topics (
+CREATE TEMPORARY TABLE hopline_records (
   record_key BYTES,
   record_value BYTES,
   record_topic STRING METADATA FROM 'topic' VIRTUAL,
@@ -32,13 +32,10 @@ CREATE TEMPORARY TABLE hopline_clock (
   WATERMARK FOR tick AS tick - INTERVAL '5' SECOND
 ) WITH ('connector' = 'datagen', 'rows-per-second' = '1', 'scan.parallelism' = '1');";
 
-const UNION: &str = "\
-CREATE TEMPORARY VIEW hopline_records AS
-  SELECT record_topic, record_partition, record_offset, record_time, record_key, record_value, record_headers
-  FROM hopline_topics
-  UNION ALL
-  SELECT CAST(NULL AS STRING), 0, 0, tick, CAST(NULL AS BYTES), CAST(NULL AS BYTES), CAST(NULL AS MAP<STRING, BYTES>)
-  FROM hopline_clock;";
+/// Has no rows, only the clock's watermark. It joins after `Read`, which can then run in the source's task, so that no
+/// value or header is serialized.
+pub const TICKS: &str = "  \
+SELECT 'fact', '', CAST(0 AS BIGINT), CAST(NULL AS BYTES) FROM hopline_clock WHERE tick < TO_TIMESTAMP_LTZ(0, 3)";
 
 pub fn tables(job: &Job<'_>, kafka: &Settings, registry: Option<&Registry<'_>>) -> Result<Vec<String>, JobError> {
     let client = JavaClient::new(kafka, SHADED).map_err(|error| JobError::Certificates(error.to_string()))?;
@@ -51,7 +48,6 @@ pub fn tables(job: &Job<'_>, kafka: &Settings, registry: Option<&Registry<'_>>) 
         "SET 'pipeline.object-reuse' = 'true';".to_owned(),
         format!("{RECORDS},\n{}\n) {};", watermark(job), sql::options(&[source(job), connection.clone()].concat())),
         CLOCK.to_owned(),
-        UNION.to_owned(),
     ];
     statements.extend(Report::ALL.map(|report| {
         let options = sql::options(&[sink(job, report), format(report, registry), connection.clone()].concat());

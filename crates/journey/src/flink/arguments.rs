@@ -84,8 +84,7 @@ impl Job<'_> {
 
     /// The topics that there are now, and the marker, retry and dead-letter topics that may come.
     pub(super) fn topic_pattern(&self) -> String {
-        let routes = &self.options.routes;
-        let routed = BTreeSet::from_iter(routes.iter().flat_map(|route| route.topics().chain(route.dead_letters())));
+        let routed = BTreeSet::from_iter(self.options.named_topics());
         let known = self.survey.selection.read.iter().chain([&self.options.marker_topic]).map(String::as_str);
         let named = BTreeSet::from_iter(known.chain(routed.iter().copied())).into_iter().map(exactly);
         let detours = routed.iter().copied().filter(|_| self.options.topics.is_none()).map(named_after);

@@ -1,12 +1,13 @@
-//! The part of the job that every runtime shares: from the view `hopline_records` to the reports' tables.
+//! The part of the job that every runtime shares: from `hopline_records` to the reports' tables.
 
-use super::{Dialect, Job, JobError, sql};
+use super::{Dialect, Job, JobError, apache, sql};
 use crate::report::Report;
 
 const FUNCTIONS: [&str; 7] = ["Read", "Follow", "Check", "Settle", "Gather", "Total", "Stuck"];
 
 pub fn statements(job: &Job<'_>, jar: &str) -> Result<Vec<String>, JobError> {
-    let create = if matches!(job.dialect, Dialect::Apache { .. }) { "CREATE TEMPORARY" } else { "CREATE" };
+    let is_apache = matches!(job.dialect, Dialect::Apache { .. });
+    let create = if is_apache { "CREATE TEMPORARY" } else { "CREATE" };
     let mut statements = Vec::from(FUNCTIONS.map(|class| {
         let name = class.to_lowercase();
         format!("{create} FUNCTION hopline_{name} AS 'hopline.flink.{class}' USING JAR {};", sql::string(jar))
@@ -16,7 +17,9 @@ pub fn statements(job: &Job<'_>, jar: &str) -> Result<Vec<String>, JobError> {
     let mut stage = |name: &str, about: &str, function: &str, inputs: &[(&str, &str)], arguments: &[&str]| {
         let mut input = "TABLE hopline_records".to_owned();
         if !inputs.is_empty() {
-            let selects = inputs.iter().map(|(view, kind)| messages(view, kind));
+            // Every later stage reads from this one, and so has its time.
+            let ticks = (is_apache && name == "traces").then(|| apache::TICKS.to_owned());
+            let selects = inputs.iter().map(|(view, kind)| messages(view, kind)).chain(ticks);
             statements.push(view(&format!("to_{name}"), Vec::from_iter(selects).join("\n  UNION ALL\n")));
             input = format!("TABLE hopline_to_{name} PARTITION BY address");
         }

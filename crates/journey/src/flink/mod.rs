@@ -110,7 +110,7 @@ impl Timing {
 pub fn rights(options: &Options) -> Vec<Need> {
     let ours = || Name::prefixed(TOPIC_PREFIX);
     let reading = crate::rights(options).into_iter().filter(|need| need.right.resource == Resource::Topic);
-    let compaction = options.routes.iter().flat_map(|route| &route.legs).flat_map(|leg| &leg.next).map(|topic| {
+    let compaction = options.legs().flat_map(|leg| &leg.next).map(|topic| {
         Need::optional(
             Right::topic(DescribeConfigs, Name::literal(topic)),
             "whether compaction may have removed outputs",

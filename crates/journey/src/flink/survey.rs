@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use hopline_cluster::{Brokers, Cursor, Fault, Source, Tailed};
 use hopline_isotope::format::{Reading, TraceHeaders};
+use hopline_runtime::clock_ms;
 
 use super::Timing;
-use crate::clock_ms;
 use crate::error::Error;
 use crate::judge::{Partition, first_questions};
 use crate::options::Options;
@@ -51,7 +51,7 @@ impl Survey {
 
     /// The services of which Flink cannot tell what they have read.
     pub fn unmarked<'o>(&self, options: &'o Options) -> BTreeSet<&'o str> {
-        let services = options.routes.iter().flat_map(|route| &route.legs).map(|leg| leg.service.as_str());
+        let services = options.legs().map(|leg| leg.service.as_str());
         services.filter(|service| !self.marking.contains(*service)).collect()
     }
 
@@ -61,8 +61,7 @@ impl Survey {
 
     /// Retention and compaction. A topic whose settings may not be read is taken not to be compacted.
     async fn find_losses(&mut self, source: &Source, options: &Options, timing: Timing) -> Result<(), Error> {
-        let outputs =
-            BTreeSet::from_iter(options.routes.iter().flat_map(|route| &route.legs).flat_map(|leg| &leg.next));
+        let outputs = BTreeSet::from_iter(options.legs().flat_map(|leg| &leg.next));
         let plan = source
             .plan_unsized(&Vec::from_iter(outputs.iter().copied().cloned()), timing.reads_from_ms(options))
             .await?;

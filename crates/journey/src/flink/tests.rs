@@ -96,7 +96,8 @@ fn confluent_cloud_gets_its_own_tables_and_the_same_functions() {
     );
     assert!(!sql.contains("TEMPORARY") && !sql.contains("'connector'"), "{sql}");
     let graph = |sql: &str| sql[sql.find("VIEW hopline_facts").unwrap()..].replace("TEMPORARY ", "");
-    assert_eq!(graph(&sql), graph(&apache(&options, &[], None).unwrap()));
+    let clock = format!("\n  UNION ALL\n{}", apache::TICKS);
+    assert_eq!(graph(&sql), graph(&apache(&options, &[], None).unwrap()).replace(&clock, ""));
 
     assert!(matches!(confluent(&options, &topics[1..]), Err(JobError::NoDeadLetters(topic)) if topic == "dlq"));
     let hashing = Options { keys: Keys::Hashed(KeySecret::new(b"pepper")), ..options };

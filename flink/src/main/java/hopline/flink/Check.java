@@ -1,5 +1,6 @@
 package hopline.flink;
 
+import hopline.flink.codec.Codec;
 import hopline.flink.trace.Inquiry;
 import hopline.flink.trace.Sign;
 import hopline.flink.trace.Times;
@@ -21,6 +22,8 @@ public final class Check extends Stage {
         public Long expires;
     }
 
+    record Filed(List<Sign> signs) {}
+
     /**
      * @param next the {@link Sign.Filing} that an inquiry passes next; empty after the last
      * @param keepMs how long the signs of an id or a key are kept after the last. Null for those of steps, which stay
@@ -31,14 +34,14 @@ public final class Check extends Stage {
             @ArgumentHint(ArgumentTrait.SET_SEMANTIC_TABLE) Row input,
             String next,
             Long keepMs) {
-        List<Sign> signs = filed.signs == null ? List.of() : List.of(Codec.decode(filed.signs, Sign[].class));
+        List<Sign> signs = filed.signs == null ? List.of() : Codec.decode(filed.signs, Filed.class).signs;
         byte[] body = input.getFieldAs("body");
         if (INQUIRY.equals(input.getField("kind"))) {
             Inquiry inquiry = Codec.decode(body, Inquiry.class).with(signs);
             send(INQUIRY, next.isEmpty() ? inquiry.id() : inquiry.address(Sign.Filing.valueOf(next)), 0, inquiry);
             return;
         }
-        filed.signs = Codec.encode(Codec.decode(body, Sign.class).joining(signs));
+        filed.signs = Codec.encode(new Filed(Codec.decode(body, Sign.class).joining(signs)));
         if (keepMs != null) {
             long expires = Times.plus(Math.max(input.getFieldAs("sent_at"), watermark(context)), keepMs);
             filed.expires = Math.max(expires, Objects.requireNonNullElse(filed.expires, expires));

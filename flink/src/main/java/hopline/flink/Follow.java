@@ -1,15 +1,16 @@
 package hopline.flink;
 
+import hopline.flink.codec.Codec;
 import hopline.flink.record.Fact;
 import hopline.flink.trace.Following;
 import hopline.flink.trace.Following.Outcome;
 import hopline.flink.trace.Horizon;
 import hopline.flink.trace.Routes;
 import hopline.flink.trace.Sign;
+import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 import org.apache.flink.metrics.Counter;
-import org.apache.flink.metrics.MetricGroup;
 import org.apache.flink.table.annotation.ArgumentHint;
 import org.apache.flink.table.annotation.ArgumentTrait;
 import org.apache.flink.table.annotation.DataTypeHint;
@@ -30,9 +31,14 @@ public final class Follow extends Stage implements SpecializedFunction {
 
     /** Every field is null when nothing is held. */
     public static final class State {
-        public String id;
-        public List<byte[]> facts;
-        public byte[] following;
+        public byte[] id;
+        /** A {@link Judged}. */
+        public byte[] judged;
+        /** The facts that have come since. */
+        public byte[] unjudged;
+        /** Of both. */
+        public Integer facts;
+
         public Long begunAt;
         public Boolean begunLate;
         public Long lastAt;
@@ -40,6 +46,9 @@ public final class Follow extends Stage implements SpecializedFunction {
         public Long due;
         public Long expires;
     }
+
+    /** Written as one value, in which each name stands once. */
+    record Judged(List<Fact> facts, Following said) {}
 
     private String routesJson;
     private String horizonJson;
@@ -62,10 +71,9 @@ public final class Follow extends Stage implements SpecializedFunction {
     public void open(FunctionContext context) {
         steps = Settings.parse(routesJson, Routes.class);
         times = Settings.parse(horizonJson, Horizon.class);
-        MetricGroup metrics = context.getMetricGroup().addGroup("hopline");
-        lateRecords = metrics.counter("late_records");
-        cutTraces = metrics.counter("cut_traces");
-        orphanedTraces = metrics.counter("orphaned_traces");
+        lateRecords = counter(context, "late_records");
+        cutTraces = counter(context, "cut_traces");
+        orphanedTraces = counter(context, "orphaned_traces");
     }
 
     public void eval(
@@ -77,21 +85,21 @@ public final class Follow extends Stage implements SpecializedFunction {
         long watermark = watermark(context);
         long time = input.getFieldAs("sent_at");
         if (trace.id == null) {
-            trace.id = input.getFieldAs("address");
-            trace.facts = new ArrayList<>(1);
+            trace.id = input.<String>getFieldAs("address").getBytes(StandardCharsets.UTF_8);
+            trace.facts = 0;
             trace.begunAt = watermark;
             trace.begunLate = time <= watermark;
             trace.partial = false;
             trace.lastAt = time;
         }
-        if (trace.facts.size() >= FACTS_MAX) {
+        if (trace.facts >= FACTS_MAX) {
             cutTraces.inc(trace.partial ? 0 : 1);
             trace.partial = true;
-            trace.following = Codec.encode(judge(trace, watermark, true).next().afresh());
-            trace.facts.clear();
+            judge(trace, watermark, true);
         }
         lateRecords.inc(time <= watermark ? 1 : 0);
-        trace.facts.add(input.getFieldAs("body"));
+        trace.unjudged = Codec.append(trace.unjudged, input.getFieldAs("body"));
+        trace.facts++;
         trace.lastAt = Math.max(trace.lastAt, Math.max(time, watermark));
         if (trace.due == null || trace.due != AT_NEXT_TIMER) {
             wakeAfter(context, time);
@@ -106,9 +114,9 @@ public final class Follow extends Stage implements SpecializedFunction {
             return;
         }
         if (now >= trace.due) {
+            boolean first = trace.judged == null;
             Outcome outcome = judge(trace, now, false);
-            orphanedTraces.inc(outcome.orphaned() && trace.following == null ? 1 : 0);
-            trace.following = Codec.encode(outcome.next());
+            orphanedTraces.inc(outcome.orphaned() && first ? 1 : 0);
             trace.due = outcome.due();
             trace.expires = outcome.expires();
             wakeAfter(context, Math.min(trace.due, trace.expires));
@@ -119,15 +127,20 @@ public final class Follow extends Stage implements SpecializedFunction {
     }
 
     private Outcome judge(State trace, long now, boolean full) {
-        Following said = trace.following == null ? Following.NEW : Codec.decode(trace.following, Following.class);
-        List<Fact> facts = trace.facts.stream()
-                .map(bytes -> Codec.decode(bytes, Fact.class))
-                .toList();
+        Judged before =
+                trace.judged == null ? new Judged(List.of(), Following.NEW) : Codec.decode(trace.judged, Judged.class);
+        List<Fact> facts = new ArrayList<>(before.facts);
+        facts.addAll(Codec.decodeAll(trace.unjudged, Fact.class));
+        String id = new String(trace.id, StandardCharsets.UTF_8);
         Following.Held held =
-                new Following.Held(trace.id, facts, trace.begunAt, trace.begunLate, trace.lastAt, trace.partial, full);
-        Outcome outcome = said.judge(held, steps, times, now, this::sendStepSign);
+                new Following.Held(id, facts, trace.begunAt, trace.begunLate, trace.lastAt, trace.partial, full);
+        Outcome outcome = before.said.judge(held, steps, times, now, this::sendStepSign);
+        Judged after = full ? new Judged(List.of(), outcome.next().afresh()) : new Judged(facts, outcome.next());
+        trace.judged = Codec.encode(after);
+        trace.unjudged = null;
+        trace.facts = after.facts.size();
         if (outcome.change() != null) {
-            send(CHANGE, shard(trace.id), 0, outcome.change());
+            send(CHANGE, shard(id), 0, outcome.change());
         }
         outcome.inquiries().forEach(inquiry -> send(INQUIRY, inquiry.address(Sign.Filing.ID), 0, inquiry));
         return outcome;

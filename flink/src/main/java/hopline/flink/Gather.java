@@ -1,12 +1,11 @@
 package hopline.flink;
 
+import hopline.flink.codec.Codec;
 import hopline.flink.report.Group;
 import hopline.flink.report.Tally;
 import hopline.flink.trace.Counted;
 import hopline.flink.trace.Horizon;
 import hopline.flink.trace.Times;
-import java.util.ArrayList;
-import java.util.List;
 import org.apache.flink.metrics.Counter;
 import org.apache.flink.table.annotation.ArgumentHint;
 import org.apache.flink.table.annotation.ArgumentTrait;
@@ -22,10 +21,10 @@ import org.apache.flink.types.Row;
 public final class Gather extends Stage implements SpecializedFunction {
     private static final long serialVersionUID = 1;
     /** All that waits is written to the state with each change, so more would cost more than it saves. */
-    private static final int WAITING_MAX = 32;
+    private static final int WAITING_BYTES_MAX = 12_000;
 
     public static final class State {
-        public List<byte[]> changes;
+        public byte[] changes;
         /** The highest watermark that a change came at. A restart forgets the watermark, but not this. */
         public Long watermark;
     }
@@ -44,7 +43,7 @@ public final class Gather extends Stage implements SpecializedFunction {
     @Override
     public void open(FunctionContext context) {
         times = Settings.parse(horizonJson, Horizon.class);
-        leftOut = context.getMetricGroup().addGroup("hopline").counter("left_out");
+        leftOut = counter(context, "left_out");
     }
 
     public void eval(
@@ -54,11 +53,10 @@ public final class Gather extends Stage implements SpecializedFunction {
             String horizon) {
         shard.watermark = Math.max(watermark(context), shard.watermark == null ? Long.MIN_VALUE : shard.watermark);
         if (shard.changes == null) {
-            shard.changes = new ArrayList<>();
             wakeAfter(context, Long.MIN_VALUE);
         }
-        shard.changes.add(input.getFieldAs("body"));
-        if (shard.changes.size() >= WAITING_MAX) {
+        shard.changes = Codec.append(shard.changes, input.getFieldAs("body"));
+        if (shard.changes.length >= WAITING_BYTES_MAX) {
             flush(shard);
         }
     }
@@ -71,7 +69,7 @@ public final class Gather extends Stage implements SpecializedFunction {
 
     private void flush(State shard) {
         Tally tally = new Tally();
-        shard.changes.forEach(bytes -> tally.add(Codec.decode(bytes, Counted.Change.class)));
+        Codec.decodeAll(shard.changes, Counted.Change.class).forEach(tally::add);
         shard.changes = null;
         long furthest = Times.plus(System.currentTimeMillis(), times.retentionMs());
         tally.rows.forEach((group, sums) -> {
@@ -84,7 +82,7 @@ public final class Gather extends Stage implements SpecializedFunction {
                                 ? Math.abs(sums.records)
                                 : 0);
             } else if (group.window() >= times.fromMs()) {
-                send(group.report(), group.key(end), closes, new Group.Part(group, end, sums));
+                send(group.report(), group.key(end), closes, new Group.Part(group, end, sums.stored()));
             }
         });
     }

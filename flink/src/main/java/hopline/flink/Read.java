@@ -12,7 +12,6 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.apache.flink.metrics.Counter;
-import org.apache.flink.metrics.MetricGroup;
 import org.apache.flink.table.annotation.ArgumentHint;
 import org.apache.flink.table.annotation.ArgumentTrait;
 import org.apache.flink.table.annotation.DataTypeHint;
@@ -37,19 +36,14 @@ public final class Read extends Stage {
 
     @Override
     public void open(FunctionContext context) {
-        MetricGroup metrics = context.getMetricGroup().addGroup("hopline");
-        records = metrics.counter("records");
-        untraced = metrics.counter("untraced_records");
-        badHeaders = metrics.counter("bad_headers");
+        records = counter(context, "records");
+        untraced = counter(context, "untraced_records");
+        badHeaders = counter(context, "bad_headers");
         answering = new HashMap<>();
     }
 
     public void eval(@ArgumentHint(ArgumentTrait.ROW_SEMANTIC_TABLE) Row input, String reading, String routes) {
         String topic = input.getFieldAs("record_topic");
-        // The clock's rows are there only for their watermark.
-        if (topic == null) {
-            return;
-        }
         if (extractor == null) {
             Reading settings = Settings.parse(reading, Reading.class);
             extractor = new Extractor(settings.correlate, new Keys(settings.keys, System.getenv(Keys.SECRET_VARIABLE)));

@@ -1,5 +1,6 @@
 package hopline.flink;
 
+import hopline.flink.codec.Codec;
 import hopline.flink.report.RowKey;
 import hopline.flink.trace.Case;
 import hopline.flink.trace.Counted;

@@ -1,5 +1,6 @@
 package hopline.flink;
 
+import hopline.flink.codec.Codec;
 import hopline.flink.record.Key;
 import hopline.flink.report.Group;
 import hopline.flink.trace.Case;

@@ -1,5 +1,6 @@
 package hopline.flink;
 
+import hopline.flink.codec.Codec;
 import hopline.flink.report.Durations;
 import hopline.flink.report.Group;
 import hopline.flink.report.Group.Part;
@@ -7,7 +8,6 @@ import hopline.flink.report.Sums;
 import hopline.flink.trace.Counted.Fate;
 import hopline.flink.trace.Horizon;
 import hopline.flink.trace.Times;
-import java.util.ArrayList;
 import java.util.List;
 import org.apache.flink.table.annotation.ArgumentHint;
 import org.apache.flink.table.annotation.ArgumentTrait;
@@ -28,7 +28,10 @@ public final class Total extends Upserts {
     private static final int WAITING_MAX = 16;
 
     public static final class State {
-        public List<byte[]> parts;
+        public byte[] parts;
+        /** How many parts have come since they were last added up. */
+        public Integer waiting;
+
         public Boolean changed;
         public Long expires;
     }
@@ -38,7 +41,7 @@ public final class Total extends Upserts {
             @StateHint(ttl = Stage.NO_TTL) State row,
             @ArgumentHint(ArgumentTrait.SET_SEMANTIC_TABLE) Row input) {
         if (row.parts == null) {
-            row.parts = new ArrayList<>();
+            row.waiting = 0;
             row.changed = false;
             // A part that was let through just before the window closed may take a tick to get here.
             row.expires = Times.plus(input.getFieldAs("sent_at"), 2 * Horizon.TICK_MS);
@@ -48,8 +51,8 @@ public final class Total extends Upserts {
             Stage.wakeAfter(context, Long.MIN_VALUE);
         }
         row.changed = true;
-        row.parts.add(input.getFieldAs("body"));
-        if (row.parts.size() >= WAITING_MAX) {
+        row.parts = Codec.append(row.parts, input.getFieldAs("body"));
+        if (++row.waiting >= WAITING_MAX) {
             fold(row);
         }
     }
@@ -68,18 +71,19 @@ public final class Total extends Upserts {
     }
 
     private static Part fold(State row) {
-        Part whole = Codec.decode(row.parts.get(0), Part.class);
-        row.parts.stream()
-                .skip(1)
-                .forEach(part -> whole.sums().add(Codec.decode(part, Part.class).sums()));
-        row.parts = new ArrayList<>(List.of(Codec.encode(whole)));
+        List<Part> parts = Codec.decodeAll(row.parts, Part.class);
+        Sums sums = new Sums();
+        parts.forEach(part -> sums.add(part.sums()));
+        Part whole = new Part(parts.get(0).group(), parts.get(0).windowEnd(), sums.stored());
+        row.parts = Codec.encode(whole);
+        row.waiting = 0;
         return whole;
     }
 
     private void write(Part whole) {
         Group group = whole.group();
-        Sums sums = whole.sums();
-        Durations durations = sums.durations;
+        Sums.Stored sums = whole.sums();
+        Durations durations = sums.durations();
         collect(Row.ofKind(
                 sums.shownRecords() > 0 ? RowKind.UPDATE_AFTER : RowKind.DELETE,
                 group.window(),
@@ -94,14 +98,14 @@ public final class Total extends Upserts {
                 Group.shownHopCount(group.hopCount()),
                 sums.shownRecords(),
                 sums.shownTraces(),
-                sums.duplicates,
-                sums.fates[Fate.DEAD_LETTERED.ordinal()],
-                sums.fates[Fate.DROPPED.ordinal()],
-                sums.fates[Fate.PENDING.ordinal()],
-                sums.fates[Fate.UNPROVEN.ordinal()],
-                sums.fates[Fate.DONE.ordinal()],
+                sums.duplicates(),
+                sums.traces(Fate.DEAD_LETTERED),
+                sums.traces(Fate.DROPPED),
+                sums.traces(Fate.PENDING),
+                sums.traces(Fate.UNPROVEN),
+                sums.traces(Fate.DONE),
                 durations.count(),
-                durations.sum,
+                durations.sum(),
                 durations.min(),
                 durations.max(),
                 durations.percentile(50),

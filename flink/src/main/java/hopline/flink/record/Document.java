@@ -51,8 +51,8 @@ record Document(String trace, Long originMs, String originService, String pipeli
         for (JsonNode hop : list) {
             require(hop.isObject() || hop.isNull());
             hops.add(new Hop(
-                    Objects.requireNonNullElse(name(hop.path("s")), Text.UNKNOWN),
-                    Objects.requireNonNullElse(name(hop.path("t")), Text.UNKNOWN),
+                    Objects.requireNonNullElse(name(hop.path("s")), Fact.UNKNOWN),
+                    Objects.requireNonNullElse(name(hop.path("t")), Fact.UNKNOWN),
                     Objects.requireNonNullElse(integer(hop.path("m")), 0L)));
         }
         return hops;

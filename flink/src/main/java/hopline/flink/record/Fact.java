@@ -21,6 +21,9 @@ public record Fact(
         Stamp stamp,
         Marker marker) {
 
+    /** Stands for a name that no header or route gives. */
+    public static final String UNKNOWN = "unknown";
+
     /** Orders records the same way however they were read. */
     public static final Comparator<Fact> ORDER = Comparator.comparingLong(Fact::timestamp)
             .thenComparingLong(

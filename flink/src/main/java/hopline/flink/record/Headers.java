@@ -86,7 +86,7 @@ final class Headers {
                 merge(document.originMs(), "x-isotope-origin-ts", value -> Text.number(Text.name(value)), false),
                 merge(document.originService(), "x-isotope-origin-service", Text::name, false),
                 Objects.requireNonNullElse(
-                        merge(document.pipeline(), "x-isotope-pipeline", Text::name, false), Text.UNKNOWN),
+                        merge(document.pipeline(), "x-isotope-pipeline", Text::name, false), Fact.UNKNOWN),
                 merge(last == null ? null : last.service(), "x-isotope-this-service", Text::name, idsAgree),
                 merge(last == null ? null : last.topic(), "x-isotope-this-topic", Text::name, idsAgree),
                 count);
@@ -98,7 +98,7 @@ final class Headers {
         omitsLinks = false;
         return new Marker(
                 new Label(sent.originMs(), sent.originService(), sent.pipeline(), sent.service(), sent.topic(), listed),
-                Objects.requireNonNullElse(get("x-isotope-consumer-service", Text::name), Text.UNKNOWN),
+                Objects.requireNonNullElse(get("x-isotope-consumer-service", Text::name), Fact.UNKNOWN),
                 extension == null ? null : get("x-isotope-ext", value -> extension.position()),
                 extension != null && extension.fetchedOnly);
     }

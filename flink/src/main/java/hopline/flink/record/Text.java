@@ -7,7 +7,6 @@ import java.util.Locale;
 
 /** The values that headers hold. Each method throws {@link BadHeader} for one that is not of its kind. */
 final class Text {
-    static final String UNKNOWN = "unknown";
     static final int HEADER_BYTES_MAX = 64 * 1024;
 
     private static final int NAME_BYTES_MAX = 1024;

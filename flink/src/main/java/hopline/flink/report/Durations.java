@@ -1,38 +1,43 @@
 package hopline.flink.report;
 
 import hopline.flink.trace.Times;
-import java.util.TreeMap;
+import java.util.Comparator;
+import java.util.List;
 
 /**
  * Durations in milliseconds, counted by their value rounded to three significant digits: within 0.5%, and exact below
- * a second. They add up in any order, and a negative count takes one out again.
+ * a second.
+ *
+ * @param buckets in no order
  */
-public final class Durations {
-    public record Bucket(long count, long min, long max) {}
+public record Durations(double sum, List<Bucket> buckets) {
+    public record Bucket(long count, long min, long max) {
+        /** What its durations are rounded to. */
+        long value() {
+            long unit = 1;
+            for (long rest = min; rest >= 1000 || rest <= -1000; rest /= 10) {
+                unit *= 10;
+            }
+            return Times.plus(min, Long.signum(min) * (unit / 2)) / unit * unit;
+        }
 
-    public double sum;
-    public TreeMap<Long, Bucket> buckets = new TreeMap<>();
-
-    void add(long ms, int count) {
-        sum += (double) ms * count;
-        buckets.merge(round(ms), new Bucket(count, ms, ms), Durations::merged);
-    }
-
-    void add(Durations other) {
-        sum += other.sum;
-        other.buckets.forEach((value, bucket) -> buckets.merge(value, bucket, Durations::merged));
+        /** Null, which removes the bucket, when nothing is left in it. */
+        Bucket merged(Bucket other) {
+            long both = count + other.count;
+            return both == 0 ? null : new Bucket(both, Math.min(min, other.min), Math.max(max, other.max));
+        }
     }
 
     public long count() {
-        return buckets.values().stream().mapToLong(Bucket::count).sum();
+        return buckets.stream().mapToLong(Bucket::count).sum();
     }
 
     public Long min() {
-        return buckets.isEmpty() ? null : buckets.firstEntry().getValue().min;
+        return buckets.stream().map(Bucket::min).min(Long::compare).orElse(null);
     }
 
     public Long max() {
-        return buckets.isEmpty() ? null : buckets.lastEntry().getValue().max;
+        return buckets.stream().map(Bucket::max).max(Long::compare).orElse(null);
     }
 
     /** The value at rank ceil(percent / 100 · n), or null when there is none. */
@@ -40,27 +45,14 @@ public final class Durations {
         long count = count();
         long rank = (count * percent + 99) / 100;
         long seen = 0;
-        for (var entry : buckets.entrySet()) {
-            seen += entry.getValue().count;
+        for (Bucket bucket :
+                buckets.stream().sorted(Comparator.comparingLong(Bucket::min)).toList()) {
+            seen += bucket.count;
             if (seen >= rank) {
                 return (double)
-                        (rank == 1 ? min() : rank == count ? max() : Math.max(min(), Math.min(max(), entry.getKey())));
+                        (rank == 1 ? min() : rank == count ? max() : Math.max(min(), Math.min(max(), bucket.value())));
             }
         }
         return null;
-    }
-
-    /** Null, which removes the bucket, when nothing is left in it. */
-    private static Bucket merged(Bucket one, Bucket other) {
-        long count = one.count + other.count;
-        return count == 0 ? null : new Bucket(count, Math.min(one.min, other.min), Math.max(one.max, other.max));
-    }
-
-    private static long round(long ms) {
-        long unit = 1;
-        for (long rest = ms; rest >= 1000 || rest <= -1000; rest /= 10) {
-            unit *= 10;
-        }
-        return Times.plus(ms, Long.signum(ms) * (unit / 2)) / unit * unit;
     }
 }

@@ -20,7 +20,7 @@ public record Group(
         Long hopCount) {
 
     /** Some of a row's sums, on their way to the rest. */
-    public record Part(Group group, long windowEnd, Sums sums) {}
+    public record Part(Group group, long windowEnd, Sums.Stored sums) {}
 
     // A record's own two go through method handles, which are slow until they are compiled. These run for every count.
     @Override
@@ -39,7 +39,11 @@ public record Group(
 
     @Override
     public int hashCode() {
-        return Objects.hash(report, window, pipeline, origin, producer, topic, consumer, next, hopCount);
+        int hash = 31 * report.hashCode() + Long.hashCode(window);
+        hash = 31 * (31 * hash + Objects.hashCode(pipeline)) + Objects.hashCode(origin);
+        hash = 31 * (31 * hash + Objects.hashCode(producer)) + Objects.hashCode(topic);
+        hash = 31 * (31 * hash + Objects.hashCode(consumer)) + Objects.hashCode(next);
+        return 31 * hash + Objects.hashCode(hopCount);
     }
 
     public String edgeType() {

@@ -5,15 +5,13 @@ import hopline.flink.trace.Counted.Delivered;
 import hopline.flink.trace.Counted.Read;
 import hopline.flink.trace.Counted.Send;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.Map;
-import java.util.Set;
 
 /** Adds up changes to traces as changes to rows. */
 public final class Tally {
     public final Map<Group, Sums> rows = new HashMap<>();
-    /** A trace is added all at once, so the rows that it has touched count distinct traces exactly. */
-    private final Set<Group> touched = new HashSet<>();
+    /** A trace is added all at once, so its number is enough to count distinct traces exactly. */
+    private int added;
 
     public void add(Counted.Change change) {
         add(change.before(), -1);
@@ -21,12 +19,9 @@ public final class Tally {
     }
 
     private void add(Counted trace, int sign) {
-        touched.clear();
+        added++;
         for (Send send : trace.sends()) {
-            Sums latency = count(group("latency", send, send.origin(), null, null), sign);
-            if (send.latencyMs() != null) {
-                latency.durations.add(send.latencyMs(), sign);
-            }
+            count(group("latency", send, send.origin(), null, null), sign).addDuration(send.latencyMs(), sign);
             count(group("coverage", send, send.origin(), null, null), sign);
             count(group("topology", send, send.origin(), send.service(), null), sign);
             count(group("bipartite_topology", send, send.origin(), send.service(), null), sign);
@@ -48,7 +43,7 @@ public final class Tally {
             } else {
                 Sums sums = rows.computeIfAbsent(edge, group -> new Sums());
                 sums.unmarkedRecords += sign;
-                sums.unmarkedTraces += touched.add(edge) ? sign : 0;
+                sums.unmarkedTraces += sums.isNew(added) ? sign : 0;
             }
         }
         for (Delivered step : trace.delivered()) {
@@ -66,9 +61,7 @@ public final class Tally {
                     sign);
             sums.fates[step.fate().ordinal()] += sign;
             sums.duplicates += step.duplicated() ? sign : 0;
-            if (step.durationMs() != null) {
-                sums.durations.add(step.durationMs(), sign);
-            }
+            sums.addDuration(step.durationMs(), sign);
         }
     }
 
@@ -79,7 +72,7 @@ public final class Tally {
     private Sums count(Group group, int sign) {
         Sums sums = rows.computeIfAbsent(group, key -> new Sums());
         sums.records += sign;
-        sums.traces += touched.add(group) ? sign : 0;
+        sums.traces += sums.isNew(added) ? sign : 0;
         return sums;
     }
 }

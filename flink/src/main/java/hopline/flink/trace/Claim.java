@@ -27,8 +27,6 @@ final class Claim {
     boolean outputMarked;
     /** The time of the first library marker. */
     Long marker;
-    /** The time of the first fetch marker from a gateway. */
-    Long fetched;
 
     private Claim(Fact record, Step step, Terms terms) {
         this.record = record;
@@ -106,10 +104,15 @@ final class Claim {
      * topic again, what follows comes from that second record, not from the input.
      */
     private boolean isSibling(Hop input, List<Hop> later) {
-        return !input.service().equals(step.service())
-                && later.stream()
-                        .takeWhile(hop -> hop.service().equals(input.service()))
-                        .anyMatch(hop -> hop.topic().equals(input.topic()));
+        if (input.service().equals(step.service())) {
+            return false;
+        }
+        for (int index = 0; index < later.size() && later.get(index).service().equals(input.service()); index++) {
+            if (later.get(index).topic().equals(input.topic())) {
+                return true;
+            }
+        }
+        return false;
     }
 
     /** A later hop list names an output, if it shows that someone read it. */

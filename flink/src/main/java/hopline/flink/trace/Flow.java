@@ -18,13 +18,17 @@ final class Flow {
 
     private final Trace trace;
     private final Horizon horizon;
-    private final List<Fact> copies;
+    private final List<Fact> copies = new ArrayList<>();
     private final List<Read> reads = new ArrayList<>();
 
     Flow(Trace trace, Horizon horizon) {
         this.trace = trace;
         this.horizon = horizon;
-        copies = trace.records.stream().filter(Fact::copied).toList();
+        for (Fact record : trace.records) {
+            if (record.copied()) {
+                copies.add(record);
+            }
+        }
     }
 
     List<Send> sends() {

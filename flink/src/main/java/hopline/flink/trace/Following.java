@@ -63,18 +63,21 @@ public record Following(Counted counted, List<String> cases, long version, long 
         long since = cases.isEmpty() ? now : stuckSince;
         long due = judge.nextChange;
         List<Inquiry> inquiries = new ArrayList<>();
+        List<String> open = new ArrayList<>();
         for (Case doubt : judge.cases) {
-            inquiries.add(new Inquiry(
-                    held.id + " " + doubt.step().id(), now, doubt, watermark >= expires || held.full, List.of()));
+            String id = held.id + " " + doubt.step().id();
+            open.add(id);
+            inquiries.add(new Inquiry(id, now, doubt, watermark >= expires || held.full, List.of()));
             // A sign may come later. It is looked for ever less often, but always before it would expire.
             if (doubt.address(Sign.Filing.ID) != null || doubt.address(Sign.Filing.STEP) != null) {
                 due = Math.min(due, Times.plus(now, Math.min(Times.minus(now, since), horizon.latenessMs())));
             }
         }
-        List<String> open = inquiries.stream().map(Inquiry::id).toList();
-        cases.stream()
-                .filter(id -> !open.contains(id))
-                .forEach(id -> inquiries.add(new Inquiry(id, now, null, true, List.of())));
+        for (String id : cases) {
+            if (!open.contains(id)) {
+                inquiries.add(new Inquiry(id, now, null, true, List.of()));
+            }
+        }
         Counted next = new Counted(flow.sends(), reads, judge.delivered);
         Change change = next.equals(counted) ? null : new Change(counted, next);
         return new Outcome(

@@ -71,12 +71,7 @@ final class Markers {
     }
 
     private static void note(Claim claim, Marker marker, long time) {
-        if (!claim.step.service().equals(marker.consumer())) {
-            return;
-        }
-        if (marker.fetchedOnly()) {
-            claim.fetched = Claim.earlier(claim.fetched, time);
-        } else {
+        if (claim.step.service().equals(marker.consumer()) && !marker.fetchedOnly()) {
             claim.marker = Claim.earlier(claim.marker, time);
         }
     }

@@ -1,15 +1,15 @@
 package hopline.flink.trace;
 
+import hopline.flink.record.Fact;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.function.Predicate;
 
 /** The steps that records owe, as {@code hopline flink sql} works them out from the routes. */
 public record Routes(List<Step> steps, Map<String, Place> places, long deadlineMs, long skewMs) {
-    static final String UNKNOWN = "unknown";
-
     private static final String DEFAULT_PIPELINE = "default";
-    private static final Place NOWHERE = new Place(UNKNOWN, DEFAULT_PIPELINE, null, false);
+    private static final Place NOWHERE = new Place(Fact.UNKNOWN, DEFAULT_PIPELINE, null, false);
 
     /**
      * One service's duty to the records of one topic.
@@ -49,12 +49,12 @@ public record Routes(List<Step> steps, Map<String, Place> places, long deadlineM
         }
 
         public String nextLabel() {
-            return last() ? null : String.join("|", next);
+            return last() ? null : next.size() == 1 ? next.get(0) : String.join("|", next);
         }
 
         /** Topic names hold no space. */
         public String id() {
-            return topic + " " + String.join("|", next) + " " + service;
+            return topic + " " + (last() ? "" : nextLabel()) + " " + service;
         }
     }
 
@@ -72,21 +72,30 @@ public record Routes(List<Step> steps, Map<String, Place> places, long deadlineM
     }
 
     boolean reads(String service, String topic) {
-        return steps.stream().anyMatch(step -> step.topic.equals(topic) && step.service.equals(service));
+        return any(step -> step.topic.equals(topic) && step.service.equals(service));
     }
 
     /** Whether {@code service} belongs to some other step than {@code step}. */
     boolean isOtherService(Step step, String service) {
         return !step.service.equals(service)
-                && !UNKNOWN.equals(service)
-                && steps.stream().anyMatch(other -> other.service.equals(service));
+                && !Fact.UNKNOWN.equals(service)
+                && any(other -> other.service.equals(service));
     }
 
     /** Whether the routes have another reader of the step's topic write to {@code topic}. */
     boolean isRivals(Step step, String topic) {
-        return steps.stream()
-                .anyMatch(other ->
-                        other.topic.equals(step.topic) && !other.service.equals(step.service) && other.targets(topic));
+        return any(
+                other -> other.topic.equals(step.topic) && !other.service.equals(step.service) && other.targets(topic));
+    }
+
+    /** A stream would cost more than the search, several times for each record. */
+    private boolean any(Predicate<Step> wanted) {
+        for (Step step : steps) {
+            if (wanted.test(step)) {
+                return true;
+            }
+        }
+        return false;
     }
 
     /**

@@ -24,7 +24,9 @@ final class Trace {
 
     Trace(String filedUnder, List<Fact> facts, Routes routes) {
         this.routes = routes;
-        for (Fact fact : facts.stream().sorted(Fact.ORDER).toList()) {
+        List<Fact> ordered = new ArrayList<>(facts);
+        ordered.sort(Fact.ORDER);
+        for (Fact fact : ordered) {
             (fact.role() != Fact.Role.MEMBER ? withRelated : fact.marker() != null ? markers : records).add(fact);
         }
         withRelated.addAll(0, records);
