@@ -71,7 +71,7 @@ pub use load::Load;
 #[cfg(feature = "clients")]
 pub use placement::Coordinator;
 pub use process::{Process, output, require};
-pub use program::{Answer, Hopline, Rows};
+pub use program::{Answer, Hopline, REPORTS, Rows};
 pub use prometheus::{Alertmanager, promtool};
 pub use python::{confluent_python, python};
 #[cfg(feature = "clients")]

@@ -7,6 +7,17 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+pub const REPORTS: [&str; 8] = [
+    "latency",
+    "latency_percentiles",
+    "topology",
+    "bipartite_topology",
+    "hop_distribution",
+    "coverage",
+    "delivery",
+    "stuck_trace",
+];
+
 const RUN_TIME_MAX: Duration = Duration::from_secs(120);
 
 /// The program, with arguments that follow those of every run.

@@ -7,18 +7,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::Value;
 
-use crate::Kafka;
-
-const REPORTS: [&str; 8] = [
-    "delivery",
-    "stuck_trace",
-    "latency",
-    "latency_percentiles",
-    "topology",
-    "bipartite_topology",
-    "hop_distribution",
-    "coverage",
-];
+use crate::{Kafka, REPORTS};
 
 pub struct ReportTopics {
     consumer: BaseConsumer,

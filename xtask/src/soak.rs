@@ -7,6 +7,8 @@ use crate::test;
 /// A suite is the ignored tests of one module of `crates/hopline/tests/kafka`.
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Suite {
+    /// The whole system for 20 minutes under load and kills: memory and file descriptors stay flat. Needs Linux
+    System,
     /// franz-go, kafkajs, kafka-python and librdkafka 2.0 through the gateway. Needs Go, npm and kcat
     Gateway,
     /// 200 kills of relays, brokers and Postgres under load, and the outbox at full size
@@ -19,6 +21,7 @@ pub enum Suite {
 
 #[derive(clap::Args)]
 pub struct Options {
+    #[arg(value_enum, default_value_t = Suite::System)]
     suite: Suite,
     /// Arguments for the test program, such as --nocapture
     #[arg(last = true)]
@@ -27,6 +30,7 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<()> {
     let module = match options.suite {
+        Suite::System => "system::",
         Suite::Gateway => "gateway::",
         Suite::Outbox => "outbox::",
         Suite::Flink => "flink::",

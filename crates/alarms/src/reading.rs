@@ -7,7 +7,7 @@ use hopline_cluster::{Brokers, Cursor, Tailed};
 use tracing::warn;
 
 use crate::Error;
-use crate::jaws::{Incoming, Topic, Who};
+use crate::jaws::{Incoming, Names, Topic, Who};
 use crate::site::Site;
 
 pub struct Reader {
@@ -18,19 +18,39 @@ pub struct Reader {
 
 pub struct Lane {
     pub id: (Topic, i32),
+    /// Its topic's, on the cluster.
+    name: String,
     /// At most one fetch.
     pub queue: VecDeque<Incoming>,
     /// Its topic was made anew, and is read from its start.
     pub is_rewound: bool,
+    /// Batches that were passed over, until its reader takes the count.
+    pub damaged: usize,
+}
+
+impl Lane {
+    pub fn new(id: (Topic, i32), names: &Names) -> Lane {
+        Lane { id, name: names.of(id.0), queue: VecDeque::new(), is_rewound: false, damaged: 0 }
+    }
+
+    /// `who` is as for [`Incoming::new`].
+    pub fn take(&mut self, tailed: Tailed<'_>, who: &mut Arc<Who>) {
+        match tailed {
+            Tailed::Record(record) => self.queue.push_back(Incoming::new(record, who)),
+            Tailed::Rewound => self.is_rewound = true,
+            Tailed::Damaged(offset) => {
+                self.damaged += 1;
+                warn!("a damaged batch at offset {offset} of {}-{} is skipped", self.name, self.id.1);
+            }
+        }
+    }
 }
 
 impl Reader {
     pub fn new(site: &Site, topics: &[Topic], start: impl Fn((Topic, i32)) -> i64) -> Reader {
         let ids = topics.iter().flat_map(|topic| (0..site.partitions(*topic)).map(|partition| (*topic, partition)));
-        let lane = |id| {
-            (Lane { id, queue: VecDeque::new(), is_rewound: false }, Cursor::new(&site.names.of(id.0), id.1, start(id)))
-        };
-        let (lanes, cursors) = ids.map(lane).unzip();
+        let lanes = Vec::from_iter(ids.map(|id| Lane::new(id, &site.names)));
+        let cursors = lanes.iter().map(|lane| Cursor::new(&lane.name, lane.id.1, start(lane.id))).collect();
         Reader { lanes, cursors, who: Arc::default() }
     }
 
@@ -38,14 +58,7 @@ impl Reader {
     pub async fn fill(&mut self, brokers: &Brokers) -> Result<(), Error> {
         let Reader { lanes, cursors, who } = self;
         cursors.iter_mut().zip(&*lanes).for_each(|(cursor, lane)| cursor.is_wanted = lane.queue.is_empty());
-        let visit = |at: usize, tailed: Tailed<'_>| match tailed {
-            Tailed::Record(record) => lanes[at].queue.push_back(Incoming::new(record, who)),
-            Tailed::Rewound => lanes[at].is_rewound = true,
-            Tailed::Damaged(offset) => {
-                warn!("a damaged batch at offset {offset} of {} is skipped", lanes[at].id.0.name())
-            }
-        };
-        Ok(brokers.tail(cursors, visit).await?)
+        Ok(brokers.tail(cursors, |at, tailed| lanes[at].take(tailed, who)).await?)
     }
 
     /// Whether every lane has either a record at hand or no more.

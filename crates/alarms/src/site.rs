@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hopline_cluster::{Brokers, Fault, Outgoing, Settings};
 use hopline_registry::{Client, frame};
 use hopline_runtime::clock_ms;
-use hopline_wire::{BatchBuilder, HeaderList};
+use hopline_wire::{BatchBuilder, HeaderList, java_partition};
 use kafka_protocol::ResponseError::UnknownTopicOrPartition;
 
 use crate::Error;
@@ -70,7 +70,7 @@ impl Address {
         let own = [(names.log(), &log[..]), (names.snapshots(), &COMPACTED), (names.leader(), &COMPACTED)];
         for (name, settings) in of_jaws.into_iter().chain(own) {
             let failed = |fault| Error::Setup(format!("cannot create the topic {name}: {fault}"));
-            if !matches!(brokers.partition_counts(&[&name]).await?[..], [Ok(1..)]) {
+            if !has_topic(&brokers, &name).await? {
                 let created = brokers.create_state_topic(&name, settings).await;
                 made.extend(created.map_err(failed)?.then(|| format!("topic {name}")));
                 brokers.partitions_of(&name).await?;
@@ -82,7 +82,7 @@ impl Address {
     /// Whether the cluster shows its first topic.
     pub(crate) async fn exists(&self) -> bool {
         let Ok(brokers) = Brokers::connect(&self.kafka).await else { return false };
-        matches!(brokers.partition_counts(&[&self.names.of(Topic::ALL[0])]).await.as_deref(), Ok([Ok(1..)]))
+        has_topic(&brokers, &self.names.of(Topic::ALL[0])).await.unwrap_or(false)
     }
 
     pub async fn connect(&self) -> Result<Site, Error> {
@@ -103,6 +103,11 @@ async fn count_partitions(brokers: &Brokers, names: &Names) -> Result<Vec<usize>
         counts.push(require(brokers, &names.of(topic)).await?);
     }
     Ok(counts)
+}
+
+/// False too for one that this login may not see.
+pub async fn has_topic(brokers: &Brokers, topic: &str) -> Result<bool, Error> {
+    Ok(matches!(brokers.partition_counts(&[topic]).await?[..], [Ok(1..)]))
 }
 
 /// How many partitions it has.
@@ -148,7 +153,7 @@ impl Site {
             value.extend(frame(self.codec.id(Part::Value(write.topic))));
             value.extend(write.body.as_deref().unwrap_or_default());
             let partitions = self.partitions(write.topic);
-            let hashed = || (murmur2::murmur2(&key, murmur2::KAFKA_SEED) as i32 & i32::MAX) % partitions;
+            let hashed = || java_partition(&key, partitions);
             let partition = write.partition.filter(|partition| *partition < partitions).unwrap_or_else(hashed);
             let (batches, indexes) = queues.entry((write.topic, partition)).or_default();
             let theirs = write.who.as_ref().map(|who| who.headers(is_own));

@@ -26,7 +26,6 @@ pub mod raw {
     pub use crate::brokers::{Answer, CLIENT_ID, Connection, Dialer, Failure, Frame, Versions};
     pub use crate::login::Replay;
     pub use crate::login::certificate::distinguished;
-    pub use crate::settings::{read_file, read_text};
 }
 
 pub use brokers::{

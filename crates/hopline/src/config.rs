@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use hopline_journey::{Correlate, Keys, Options, Pattern, Route};
 use hopline_runtime::values;
 use serde::{Deserialize, Deserializer, de};
@@ -37,7 +37,8 @@ enum KeyMode {
 
 impl Config {
     pub fn read(path: &Path) -> anyhow::Result<Config> {
-        let text = fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
+        let text = fs::read_to_string(path)
+            .map_err(|error| anyhow!("cannot read {} as UTF-8 text: {error}; check --config", path.display()))?;
         toml::from_str(&text).map_err(|error| {
             // The line is not quoted: it may hold a secret that was put here, or be from a properties file.
             let line = error.span().and_then(|span| text.get(..span.start)).map(|before| before.split('\n').count());
@@ -120,17 +121,16 @@ impl<'de, T: Setting> Deserialize<'de> for Parsed<T> {
     }
 }
 
-impl Setting for Route {
-    fn parse(text: &str) -> Result<Self, impl Display> {
-        text.parse::<Self>()
-    }
+macro_rules! settings_by_from_str {
+    ($($kind:ty),*) => {$(
+        impl Setting for $kind {
+            fn parse(text: &str) -> Result<Self, impl Display> {
+                text.parse::<Self>()
+            }
+        }
+    )*};
 }
-
-impl Setting for Correlate {
-    fn parse(text: &str) -> Result<Self, impl Display> {
-        text.parse::<Self>()
-    }
-}
+settings_by_from_str!(Route, Correlate, Pattern);
 
 impl Setting for KeyMode {
     fn parse(text: &str) -> Result<Self, impl Display> {
@@ -140,12 +140,6 @@ impl Setting for KeyMode {
             "hash" => Ok(KeyMode::Hash),
             _ => Err("expected show, hash or off"),
         }
-    }
-}
-
-impl Setting for Pattern {
-    fn parse(text: &str) -> Result<Self, impl Display> {
-        text.parse::<Self>()
     }
 }
 

@@ -1,31 +1,13 @@
 //! The wiring of the commands that serve pages.
 
 use hopline_monitor::{Config, Follower, Monitor};
-use hopline_runtime::{Address, Stop};
+use hopline_runtime::Address;
 use hopline_web::{Extras, Server};
 use tracing::{info, warn};
 
 use crate::args::AccessArgs;
-use crate::output::log;
-use crate::{Exit, block_on};
 
 pub const LISTEN: &str = "127.0.0.1:8642";
-
-/// Runs `work`, which is to end when it is asked to stop.
-pub fn run(work: impl AsyncFnOnce(Stop) -> anyhow::Result<()>) -> anyhow::Result<Exit> {
-    log::start();
-    let result = block_on(async { work(Stop::on_signals()?).await });
-    result.inspect(|()| info!("stopped")).map(|()| Exit::Fine)
-}
-
-/// As [`run`], for work that is one sequence of steps. More threads would only cost wake-ups, and a heap each.
-pub fn run_on_one_thread(work: impl AsyncFnOnce(Stop) -> anyhow::Result<()>) -> anyhow::Result<Exit> {
-    log::start();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(async { work(Stop::on_signals()?).await });
-    runtime.shutdown_background();
-    result.inspect(|()| info!("stopped")).map(|()| Exit::Fine)
-}
 
 /// Warns of a door that is left open.
 pub async fn bind(listen: &Address, metrics_listen: Option<&Address>, access: &AccessArgs) -> anyhow::Result<Server> {

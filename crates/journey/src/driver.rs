@@ -1,4 +1,4 @@
-//! Reads a cluster or a folder of segments into an [`Analysis`]: the only part with sockets and a clock.
+//! Reads a cluster or a folder of segments into an [`Analysis`], which itself has no socket or clock.
 
 use std::sync::Arc;
 use std::time::Duration;

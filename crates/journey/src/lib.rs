@@ -44,4 +44,4 @@ pub use report::{Kind, Report, Row, StuckRow, TOPIC_PREFIX, Table};
 pub use rights::rights;
 pub use route::{Leg, Route, RouteError};
 pub use time::{Period, Window};
-pub use topics::{Pattern, is_topic_name};
+pub use topics::Pattern;

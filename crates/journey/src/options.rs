@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::record::{Correlate, Keys};
-use crate::route::Route;
+use crate::route::{Leg, Route};
 use crate::topics::{Pattern, is_named_after};
 
 #[derive(Clone, Debug)]
@@ -69,8 +69,16 @@ impl Options {
             .filter(|_| topic != self.marker_topic)
     }
 
+    pub(crate) fn legs(&self) -> impl Iterator<Item = &Leg> {
+        self.routes.iter().flat_map(|route| &route.legs)
+    }
+
+    /// Every topic that a route names, dead-letter topics too, and some more than once.
+    pub(crate) fn named_topics(&self) -> impl Iterator<Item = &str> {
+        self.routes.iter().flat_map(Route::named_topics)
+    }
+
     pub fn longest_deadline(&self) -> Duration {
-        let legs = self.routes.iter().flat_map(|route| &route.legs);
-        legs.map(|leg| leg.deadline.unwrap_or(self.deadline)).max().unwrap_or(self.deadline)
+        self.legs().map(|leg| leg.deadline.unwrap_or(self.deadline)).max().unwrap_or(self.deadline)
     }
 }

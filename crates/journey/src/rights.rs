@@ -5,7 +5,7 @@ use hopline_cluster::access::{Name, Need, Right};
 
 use crate::options::Options;
 use crate::route::Leg;
-use crate::topics::{is_topic_name, scope};
+use crate::topics::scope;
 
 const NARROW: &str = "naming each service's group under [groups] narrows this";
 
@@ -13,12 +13,11 @@ const NARROW: &str = "naming each service's group under [groups] narrows this";
 pub fn rights(options: &Options) -> Vec<Need> {
     let read = |name: Name| Right::topic(Read, name);
     let mut needs = vec![Need::required(read(Name::literal(&options.marker_topic)), "consume markers")];
-    let legs = options.routes.iter().flat_map(|route| &route.legs);
-    needs.extend(legs.flat_map(|leg| of_service(leg, options)));
+    needs.extend(options.legs().flat_map(|leg| of_service(leg, options)));
     // A retry or dead-letter topic that is seen is read.
     let sees_all = needs.iter().any(|need| need.right == Right::topic(Describe, Name::Any));
     for route in &options.routes {
-        let topics = route.topics().chain(route.dead_letters());
+        let topics = route.named_topics();
         needs.extend(topics.map(|topic| Need::required(read(Name::literal(topic)), "a topic of the routes")));
         let stages = [&route.first].into_iter().chain(route.legs.iter().map(|leg| &leg.next));
         // With --topics, that alone says which other topics are read.
@@ -69,5 +68,5 @@ fn of_any_service(may_drop: bool) -> Vec<Need> {
 
 /// None when no topic can be named after `group`.
 pub(crate) fn changelogs_of(group: &str) -> Option<Right> {
-    is_topic_name(group).then(|| Right::topic(Describe, Name::Prefixed(format!("{group}-"))))
+    hopline_wire::fits_topic_name(group).then(|| Right::topic(Describe, Name::Prefixed(format!("{group}-"))))
 }

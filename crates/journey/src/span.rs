@@ -135,8 +135,7 @@ impl<'t, 'a> Spanner<'t, 'a> {
         let send = |label: Label| (label.service, label.topic);
         let fits = |record: &&Fact<'_>| {
             record.stamp().is_some_and(|stamp| {
-                let listed = u32::try_from(stamp.hops.len()).ok().filter(|hops| *hops > 0);
-                send(stamp.label) == send(marker.label) && listed.or(stamp.label.hop_count) == marker.label.hop_count
+                send(stamp.label) == send(marker.label) && stamp.marked_hop_count() == marker.label.hop_count
             })
         };
         let originals = records.filter(|(index, _)| !self.lineage.is_duplicate(*index)).map(|(_, record)| record);

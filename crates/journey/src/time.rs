@@ -4,6 +4,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub const MINUTE_MS: i64 = 60_000;
+
+/// The start of the minute that has `time_ms`.
+pub fn minute(time_ms: i64) -> i64 {
+    Window::MINUTE.start(time_ms).unwrap_or(time_ms)
+}
+
 pub fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
 }
@@ -27,7 +34,7 @@ pub struct Window(Option<i64>);
 
 impl Window {
     pub const ALL: Window = Window(None);
-    pub const MINUTE: Window = Window(Some(60_000));
+    pub const MINUTE: Window = Window(Some(MINUTE_MS));
 
     /// None when `length` is under a millisecond.
     pub fn of(length: Duration) -> Option<Window> {

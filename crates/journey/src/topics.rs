@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use hopline_cluster::access::{Name, Sight};
 use hopline_cluster::{CHANGELOG_SUFFIX, Topic, has_internal_name};
+use hopline_wire::fits_topic_name;
 use regex::Regex;
 use regex_syntax::hir::literal::Extractor;
 
@@ -13,7 +14,6 @@ use crate::error::Error;
 use crate::options::Options;
 use hopline_runtime::text::closest;
 
-const TOPIC_NAME_MAX: usize = 249;
 /// A pattern that begins in more ways than this is covered by shorter prefixes.
 const PREFIXES_MAX: usize = 32;
 
@@ -43,7 +43,7 @@ impl Pattern {
         let Some(starts) = starts.as_ref().ok().and_then(|starts| starts.literals()) else { return vec![Name::Any] };
         let names = starts.iter().filter_map(|start| match str::from_utf8(start.as_bytes()).ok()? {
             "" if !start.is_exact() => Some(Name::Any),
-            text if !is_topic_name(text) => None,
+            text if !fits_topic_name(text) => None,
             text if start.is_exact() => Some(Name::literal(text)),
             text => Some(Name::prefixed(text)),
         });
@@ -87,8 +87,7 @@ impl Selection {
     }
 
     fn with_mistakes(options: &Options, topics: &[Topic], sight: &Sight) -> Result<(Selection, Vec<Error>), Error> {
-        let named: BTreeSet<&str> =
-            options.routes.iter().flat_map(|route| route.topics().chain(route.dead_letters())).collect();
+        let named: BTreeSet<&str> = options.named_topics().collect();
         let mut selection = Selection::default();
         for topic in topics {
             if topic.name.ends_with(CHANGELOG_SUFFIX) {
@@ -168,11 +167,10 @@ impl Selection {
 
 /// Whether a topic of this name is read, if there is one.
 pub fn is_wanted(options: &Options, topic: &str) -> bool {
-    let named = || options.routes.iter().flat_map(|route| route.topics().chain(route.dead_letters()));
     let is_chosen = match &options.topics {
-        _ if topic == options.marker_topic || named().any(|name| name == topic) => true,
+        _ if topic == options.marker_topic || options.named_topics().any(|name| name == topic) => true,
         Some(pattern) => pattern.whole.is_match(topic),
-        None => options.routes.is_empty() || named().any(|source| is_named_after(topic, source)),
+        None => options.routes.is_empty() || options.named_topics().any(|source| is_named_after(topic, source)),
     };
     is_chosen && !has_internal_name(topic)
 }
@@ -183,10 +181,6 @@ pub fn scope(options: &Options) -> Vec<Name> {
         Some(pattern) => pattern.names(),
         None => Vec::from_iter(options.routes.is_empty().then_some(Name::Any)),
     }
-}
-
-pub fn is_topic_name(text: &str) -> bool {
-    (1..=TOPIC_NAME_MAX).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
 
 fn is_internal(topic: &Topic) -> bool {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use hopline_cluster::{ScanOptions, Source, Topic};
 use hopline_inspect::watch::Glimpse;
-use hopline_journey::clock_ms;
 use hopline_journey::live::{Look, Tracker};
+use hopline_runtime::clock_ms;
 use tokio::sync::watch;
 use tokio::task::{JoinSet, block_in_place, yield_now};
 use tokio::time::{Instant, sleep_until};

@@ -57,7 +57,8 @@ impl Endpoint {
 
     pub fn call_with_bytes(&self, below: &str, body: Option<(&str, &[u8])>) -> Result<Answer, String> {
         let path = if below.is_empty() { &self.path } else { self.path.trim_end_matches('/') };
-        let url = format!("{}{path}{below}{}", self.origin, if below.contains('?') { "" } else { &self.query });
+        let query = self.query.replacen('?', if below.contains('?') { "&" } else { "?" }, 1);
+        let url = format!("{}{path}{below}{query}", self.origin);
         let mut request = ureq::http::Request::builder().uri(url).header(header::ACCEPT, "application/json, */*");
         for (name, value) in &self.headers {
             request = request.header(name, value);

@@ -2,7 +2,9 @@
 //! any release.
 
 pub mod accepting;
+pub mod buffers;
 mod endpoint;
+pub mod files;
 pub mod frames;
 pub mod http;
 mod listen;

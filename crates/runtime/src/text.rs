@@ -45,3 +45,8 @@ pub fn closest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -
         .max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1)))
         .map(|(_, candidate)| candidate)
 }
+
+/// A key or value that is to be shown as text, and `None` for a binary one. A leading zero is a schema registry's frame, or a small number.
+pub fn as_text(bytes: &[u8]) -> Option<&str> {
+    str::from_utf8(bytes).ok().filter(|text| !text.starts_with('\0'))
+}

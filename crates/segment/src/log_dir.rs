@@ -66,8 +66,7 @@ impl Partition {
     pub fn at(path: &Path) -> Option<Self> {
         let (topic, number) = path.file_name()?.to_str()?.rsplit_once('-')?;
         let index = number.parse().ok().filter(|index: &i32| index.to_string() == number)?;
-        let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-        (!topic.is_empty() && topic.bytes().all(legal) && path.is_dir()).then(|| Self {
+        (hopline_wire::fits_topic_name(topic) && path.is_dir()).then(|| Self {
             topic: topic.to_owned(),
             index,
             path: path.to_owned(),

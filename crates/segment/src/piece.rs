@@ -53,12 +53,6 @@ impl Piece {
         if unchanged { Ok(()) } else { Err(Cause::Changed) }
     }
 
-    /// Describes an error in the batch with base `offset`, which starts `position` bytes into the piece.
-    pub fn damage(&self, offset: i64, position: usize, error: BatchError) -> Damage {
-        let (partition, segment) = &*self.origin;
-        partition.damage(offset, &segment.path, self.position + position as u64, Cause::Batch(error))
-    }
-
     /// The first of its offsets that is, or for all that can be read may be, as late as `timestamp`.
     pub(crate) fn first_offset_since(&self, timestamp: i64) -> Option<i64> {
         let (mut buffer, mut scratch) = (Vec::new(), Scratch::new());

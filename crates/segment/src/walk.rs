@@ -7,13 +7,12 @@
 use std::io;
 use std::sync::Arc;
 
-use hopline_wire::{BatchError, BatchHeader, Marker};
+use hopline_wire::{BatchError, BatchHeader, MARKER_BYTES, Marker};
 
 use crate::file::SegmentFile;
 use crate::log_dir::Segment;
 use crate::{Cause, Outcome, Partition, Survey};
 
-const MARKER_BYTES: usize = 78;
 /// So many zeros at the end of a batch that fails its checksum mean that it is not all written.
 const UNWRITTEN_BYTES_MIN: u64 = 16;
 

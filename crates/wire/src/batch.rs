@@ -8,6 +8,8 @@ use crate::{BatchError, Codec, Records, Scratch};
 
 /// The largest batch that is read, as stored. Brokers accept about 1 MiB unless told otherwise.
 pub const BATCH_BYTES_MAX: usize = 256 << 20;
+/// The size of a transaction's marker. A damaged batch of this size may be one, whatever its flags say.
+pub const MARKER_BYTES: usize = 78;
 
 /// The offset and the length, which the length does not count.
 pub(crate) const PREFIX_BYTES: usize = 12;

@@ -3,6 +3,7 @@
 //! Internal to hopline. Nothing here opens a socket or a file, and no input makes it panic or
 //! allocate beyond a stated limit.
 
+mod aborts;
 mod batch;
 mod builder;
 mod codec;
@@ -16,11 +17,13 @@ mod rewrite;
 mod schema;
 #[cfg(test)]
 mod tests;
+mod topics;
 mod value;
 mod varint;
 mod walk;
 
-pub use batch::{BATCH_BYTES_MAX, Batch, BatchHeader, Batches, Marker, batches, stamp};
+pub use aborts::AbortList;
+pub use batch::{BATCH_BYTES_MAX, Batch, BatchHeader, Batches, MARKER_BYTES, Marker, batches, stamp};
 pub use builder::BatchBuilder;
 pub use codec::{Codec, DECOMPRESSED_BYTES_MAX, Scratch};
 pub use error::{BatchError, WireError};
@@ -31,5 +34,6 @@ pub use parts::{fetch_response_parts, produce_request_parts};
 pub use record::{Headers, Record, Records};
 pub use rewrite::{HeaderList, RawRecord};
 pub use schema::Stored;
+pub use topics::{TOPIC_NAME_MAX, fits_topic_name, is_topic_name, java_partition};
 pub use value::{Schema, Value};
 pub use walk::DECODED_BYTES_MAX;

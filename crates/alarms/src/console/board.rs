@@ -43,6 +43,7 @@ impl Board {
         self.reader.fill(&self.console.site.brokers).await?;
         for at in 0..self.reader.lanes.len() {
             let lane = self.reader.lanes[at].id;
+            self.console.skipped += std::mem::take(&mut self.reader.lanes[at].damaged);
             if self.reader.lanes[at].is_rewound {
                 return Err(Error::Outage(format!("{} was made anew", self.console.site.names.of(lane.0))));
             }

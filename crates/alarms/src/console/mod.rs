@@ -35,7 +35,7 @@ type Table = BTreeMap<Key, (i32, Incoming)>;
 
 pub struct Console {
     site: Site,
-    /// Records that could not be read, which each read adds to.
+    /// Records and damaged batches that could not be read, which each read adds to.
     pub skipped: usize,
 }
 
@@ -132,6 +132,7 @@ impl Console {
         loop {
             reader.fill(&self.site.brokers).await?;
             for lane in &mut reader.lanes {
+                self.skipped += std::mem::take(&mut lane.damaged);
                 for record in lane.queue.drain(..) {
                     let is_older = |(partition, known): &(i32, Incoming)| {
                         *partition != lane.id.1 && known.time_ms > record.time_ms

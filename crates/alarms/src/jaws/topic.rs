@@ -106,7 +106,7 @@ impl std::str::FromStr for Names {
 
     /// From the prefix. Its limit leaves room for our longest name within Kafka's.
     fn from_str(prefix: &str) -> Result<Names, &'static str> {
-        let is_legal = prefix.len() <= 200 && prefix.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        let is_legal = prefix.is_empty() || prefix.len() <= 200 && hopline_wire::fits_topic_name(prefix);
         is_legal.then(|| Names { prefix: prefix.to_owned() }).ok_or("expected up to 200 letters, digits, dots, _ and -")
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use crate::Error;
+use crate::site::has_topic;
 
 pub const KEY: &[u8] = b"leader";
 pub const BEAT_EVERY: Duration = Duration::from_secs(1);
@@ -17,7 +18,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// With room for a takeover, and for clocks that differ.
 const STALE_MS: i64 = 30_000;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// It is a stored format, as JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Beat {
     pub format: u8,
     /// Differs for each run of a processor.
@@ -63,7 +65,7 @@ pub async fn await_vacancy(
 /// Why the effective topics may be out of date, if they may.
 pub async fn trouble(brokers: &Brokers, topic: &str) -> Result<Option<String>, Error> {
     const NONE: &str = "no alarm processor is running, so these states may be out of date; start `hopline alarms run`";
-    if !matches!(brokers.partition_counts(&[topic]).await?[..], [Ok(1..)]) {
+    if !has_topic(brokers, topic).await? {
         // Another processor may be doing the work.
         return Ok(None);
     }
@@ -74,4 +76,20 @@ pub async fn trouble(brokers: &Brokers, topic: &str) -> Result<Option<String>, E
         }
         Ok(_) => Some(NONE.to_owned()),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_of_the_heartbeat_is_read_and_written_as_released() {
+        let name = "host, process 7, run 000000ff".to_owned();
+        let waiting = Beat { format: 1, name, time_ms: 1500, has_resigned: false, trouble: Some("down".to_owned()) };
+        let resigned = Beat { time_ms: 2500, has_resigned: true, trouble: None, ..waiting.clone() };
+        let (stored, expected) =
+            (Vec::from_iter(include_str!("../../formats/1/heartbeats.jsonl").lines()), [waiting, resigned]);
+        assert_eq!(stored, expected.each_ref().map(|beat| serde_json::to_string(beat).unwrap()));
+        assert_eq!(Vec::from_iter(stored.iter().map(|line| serde_json::from_str::<Beat>(line).unwrap())), expected);
+    }
 }

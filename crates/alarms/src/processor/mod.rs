@@ -1,5 +1,6 @@
 //! `hopline alarms run`: merges the inputs into one log, and keeps the JAWS topics as the rules say.
 
+mod inputs;
 mod last_error;
 pub mod leader;
 pub mod log;

@@ -84,3 +84,16 @@ impl Snapshots {
         written.map_err(|fault| Error::from(fault).about(&self.topic))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_of_the_head_is_read_and_written_as_released() {
+        let stored = const_hex::decode(include_str!("../../formats/1/snapshot-head.hex").trim()).unwrap();
+        let head: Head = log::decode(&stored).unwrap();
+        assert_eq!((head.first_offset, head.checksum), (3, 300));
+        assert_eq!(log::encode(&head, Vec::new()), stored);
+    }
+}

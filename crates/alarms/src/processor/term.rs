@@ -10,16 +10,15 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
+use super::Processor;
+use super::inputs::{Skips, decode};
 use super::last_error::LastError;
 use super::leader::{self, BEAT_EVERY, Beat};
-use super::log::{self, Deed, Entry, Source};
-use super::sequencer::{Read, Sequencer};
+use super::log::{self, Entry};
+use super::sequencer::Sequencer;
 use super::snapshots::Snapshots;
-use super::{Processor, mirror};
 use crate::Error;
-use crate::engine::Event;
-use crate::jaws::model::AlarmActivationUnion;
-use crate::jaws::{Codec, INPUT_BYTES_MAX, Incoming, Topic};
+use crate::jaws::Topic;
 use crate::reading::Reader;
 use crate::site::{Batches, Site, require};
 
@@ -32,8 +31,8 @@ const PAUSE: std::ops::RangeInclusive<Duration> = Duration::from_millis(2)..=Dur
 const PARTITIONS_EVERY: Duration = Duration::from_secs(10);
 /// A snapshot is due after this much, or twice the last one's size, has been logged and written.
 const SNAPSHOT_AFTER_BYTES: usize = 2 << 20;
-/// So many bad records are logged in a minute. All are counted, and are in the log.
-const WARNINGS_MAX: u32 = 20;
+/// So much makes a snapshot due at once, and can still be added to.
+const OVERDUE_BYTES: usize = usize::MAX / 2;
 
 pub struct Term<'a> {
     processor: &'a Processor,
@@ -49,7 +48,7 @@ pub struct Term<'a> {
     beaten: Option<Instant>,
     trouble: Option<String>,
     last_error: &'a mut LastError,
-    warnings: (Instant, u32),
+    skips: Skips<'a>,
 }
 
 impl<'a> Term<'a> {
@@ -74,7 +73,7 @@ impl<'a> Term<'a> {
             beaten: None,
             trouble: None,
             last_error,
-            warnings: (Instant::now(), 0),
+            skips: Skips::new(&processor.metrics, &processor.address.names),
         };
         term.commit(false).await?;
         processor.metrics.is_leader.set(1);
@@ -107,7 +106,7 @@ impl<'a> Term<'a> {
         }
         if !(extent.log_start..=extent.high_watermark).contains(&start) {
             warn!("{log} no longer has offset {start}, so the inputs since the last snapshot are read again");
-            (self.sequencer.log_offset, self.unsaved_bytes) = (extent.high_watermark, usize::MAX / 2);
+            (self.sequencer.log_offset, self.unsaved_bytes) = (extent.high_watermark, OVERDUE_BYTES);
             return Ok(());
         }
         let (mut cursor, mut count) = ([Cursor::new(log, 0, start)], 0);
@@ -146,13 +145,14 @@ impl<'a> Term<'a> {
             let is_whole = reader.lanes.iter().all(|lane| lane.queue.is_empty());
             reader.fill(&self.site.brokers).await?;
             for lane in &mut reader.lanes {
+                self.skips.count_damage(lane);
                 if std::mem::take(&mut lane.is_rewound) {
                     warn!(
                         "{} was made anew or lost its end, and is read from its start",
                         self.site.names.of(lane.id.0)
                     );
                     self.sequencer.rewind(lane.id);
-                    self.unsaved_bytes = usize::MAX / 2;
+                    self.unsaved_bytes = OVERDUE_BYTES;
                 }
             }
             let taken = self.take(&mut reader).await?;
@@ -281,24 +281,8 @@ impl<'a> Term<'a> {
         }
         self.transactor.commit().await?;
         self.processor.metrics.entries.inc_by(entries.len() as u64);
-        entries.iter().for_each(|entry| self.report(entry));
+        entries.iter().for_each(|entry| self.skips.report(entry));
         Ok(())
-    }
-
-    fn report(&mut self, entry: &Entry) {
-        let (Deed::Skipped(why), Some(Source { lane: (topic, partition), offset, .. })) = (&entry.deed, &entry.source)
-        else {
-            return;
-        };
-        self.processor.metrics.skipped.get_or_create(&[("topic", topic.name())]).inc();
-        if self.warnings.0.elapsed().as_secs() >= 60 {
-            self.warnings = (Instant::now(), 0);
-        }
-        self.warnings.1 = self.warnings.1.saturating_add(1);
-        if self.warnings.1 <= WARNINGS_MAX {
-            let name = if entry.name.is_empty() { String::new() } else { format!(", for {}", entry.name) };
-            warn!("skipped offset {offset} of {}-{partition}{name}: {why}", self.site.names.of(*topic));
-        }
     }
 
     /// The first snapshot comes before the first write: from then on, what the outputs show is our own past.
@@ -330,26 +314,4 @@ impl<'a> Term<'a> {
         (self.snapshot_bytes, self.unsaved_bytes) = (bytes.len(), 0);
         bytes
     }
-}
-
-/// Fails only if the registry cannot be asked.
-async fn decode(codec: &mut Codec, lane: log::Lane, record: &Incoming) -> Result<Read, Error> {
-    let (topic, key) = (lane.0, record.key(lane.0, codec).await?);
-    let bytes = record.value.as_ref().map_or(0, Vec::len);
-    let event = match (topic, &key) {
-        _ if topic.is_output() => None,
-        (_, Err(why)) => Some(Err(why.clone())),
-        _ if bytes > INPUT_BYTES_MAX => Some(Err(format!("it has {bytes} bytes, and the limit is {INPUT_BYTES_MAX}"))),
-        (Topic::Actions, _) => Some(record.value(topic, codec).await?.map(Event::Classify)),
-        (Topic::Alarms, _) => Some(record.value(topic, codec).await?.map(Event::Register)),
-        (_, Ok(key)) if let Some(kind) = key.kind => {
-            Some(record.as_override(key, codec).await?.map(|value| Event::Override(kind, value)))
-        }
-        _ => {
-            let value: Result<Option<AlarmActivationUnion>, _> = record.value(topic, codec).await?;
-            Some(value.map(|value| Event::Activate(value.map(|value| value.union))))
-        }
-    };
-    let source = Source { lane, offset: record.offset, time_ms: record.time_ms, who: record.who.clone() };
-    Ok(Read { source, is_own: record.is_own, key, hash: mirror::hash(record.value.as_deref()), event })
 }

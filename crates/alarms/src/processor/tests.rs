@@ -7,12 +7,12 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::log::{self, Entry, Source};
+use super::log::{self, Deed, Entry, Source};
 use super::sequencer::{Read, Sequencer};
 use crate::engine::tests::{action, alarm, event};
 use crate::engine::{Event, Name};
 use crate::jaws::model::{AlarmOverrideUnion, EffectiveAlarm, EffectiveNotification, Kind, State};
-use crate::jaws::{Key, Part, Topic, Write};
+use crate::jaws::{Key, Part, Topic, Who, Write};
 
 const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 
@@ -278,6 +278,20 @@ fn format_1_of_the_snapshot_and_the_log_opens_and_a_later_one_is_refused() {
         states(&sequencer),
         [State::Normal, State::NormalOneShotShelved, State::NormalDisabled, State::NormalFiltered].map(Some)
     );
+    let inputs = [Topic::Actions, Topic::Alarms, Topic::Activations];
+    assert_eq!(inputs.map(|topic| sequencer.start_of((topic, 0))), [2, 3, 3]);
     assert_eq!(sequencer.engine.due(i64::MAX), Some((9000, Name::from("b"), Event::Expire(Kind::Shelved))));
     assert_eq!(log::decode::<Entry>(&[2, 0]).unwrap_err(), "has format 2, which needs a newer hopline");
+}
+
+#[test]
+fn format_1_of_a_skipped_and_a_settled_entry_is_read_and_written_as_released() {
+    let who = Arc::new(Who { user: "u".to_owned(), producer: "p".to_owned(), host: "h".to_owned() });
+    let source = Source { lane: (Topic::Activations, 0), offset: 7, time_ms: 2, who };
+    let entry = |deed, source| Entry { time_ms: 1, name: Name::from("a"), deed, source, new_state: None };
+    let expected = [entry(Deed::Skipped("bad".to_owned()), Some(source)), entry(Deed::Event(Event::Settled(3)), None)];
+    let lines = include_str!("../../formats/1/skipped-and-settled.hex").lines();
+    let stored = Vec::from_iter(lines.map(|line| const_hex::decode(line).unwrap()));
+    assert_eq!(stored, expected.each_ref().map(|entry| log::encode(entry, Vec::new())));
+    assert_eq!(Vec::from_iter(stored.iter().map(|bytes| log::decode::<Entry>(bytes).unwrap())), expected);
 }

@@ -135,9 +135,7 @@ impl Store {
 
 /// Kafka's rule, which also keeps a name from leaving the directory.
 pub fn check_name(name: &str) -> Result<(), Denied> {
-    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    if (1..=249).contains(&name.len()) && name.bytes().all(legal) && ![".", "..", "__cluster_metadata"].contains(&name)
-    {
+    if hopline_wire::is_topic_name(name) && name != "__cluster_metadata" {
         return Ok(());
     }
     let message = format!("a topic's name is 1 to 249 ASCII letters, digits, '.', '_' or '-', and cannot be '{name}'");

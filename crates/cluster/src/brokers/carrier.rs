@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
 use futures_util::FutureExt;
+use hopline_runtime::buffers::{Buffer, POOLED_BYTES};
 use hopline_wire::frame_size;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::io::{BufReader, BufWriter};
@@ -218,10 +219,19 @@ async fn read_answer(reader: &mut (impl AsyncRead + Unpin), next: &Awaited, addr
     let mut prefix = [0; 4];
     fill(reader, &mut &mut prefix[..], SILENCE_MAX.saturating_add(next.wait), address).await?;
     let size = frame_size(prefix).map_err(|error| Fault::Wire(address.clone(), error))?;
-    let mut frame = Vec::with_capacity(prefix.len() + size);
-    frame.extend(prefix);
-    fill(reader, &mut (&mut frame).limit(size), SILENCE_MAX, address).await?;
-    if frame[4..].starts_with(&next.correlation_id) { Ok(frame.into()) } else { Err(Fault::NotKafka(address.clone())) }
+    let whole = prefix.len() + size;
+    let frame = if POOLED_BYTES.contains(&whole) {
+        let mut frame = Buffer::new(whole).map_err(|error| Fault::io(address, &error))?;
+        frame[..4].copy_from_slice(&prefix);
+        fill(reader, &mut &mut frame[4..], SILENCE_MAX, address).await?;
+        Bytes::from_owner(frame)
+    } else {
+        let mut frame = Vec::with_capacity(whole);
+        frame.extend(prefix);
+        fill(reader, &mut (&mut frame).limit(size), SILENCE_MAX, address).await?;
+        frame.into()
+    };
+    if frame[4..].starts_with(&next.correlation_id) { Ok(frame) } else { Err(Fault::NotKafka(address.clone())) }
 }
 
 async fn fill(

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use futures_util::{StreamExt, stream};
-use hopline_wire::{BatchError, Marker, Scratch, batches};
+use hopline_wire::{AbortList, BatchError, Scratch, batches};
 
 use super::fetch::{Fetched, Isolation};
 use super::metadata::{Partition, topic_name};
@@ -45,18 +45,15 @@ impl Brokers {
 }
 
 /// Moves `rest` past the batches that hold none. A batch that cannot be read counts as one, since it stops a consumer.
-fn first_record(Fetched { records, mut aborted, .. }: Fetched, rest: &mut Range<i64>) -> Option<i64> {
-    let mut scratch = Scratch::new();
+fn first_record(Fetched { records, aborted, .. }: Fetched, rest: &mut Range<i64>) -> Option<i64> {
+    let (mut aborts, mut scratch) = (AbortList::new(aborted), Scratch::new());
     for batch in batches(&records) {
         let batch = match batch {
             Ok(batch) => batch,
             Err(BatchError::CutOff { .. }) => break,
             Err(_) => return Some(rest.start),
         };
-        let begun = |&(producer, first): &(i64, i64)| producer == batch.producer_id() && first <= batch.last_offset();
-        if batch.marker() == Ok(Some(Marker::Abort)) {
-            aborted.retain(|transaction| !begun(transaction));
-        } else if !(batch.is_control() || batch.is_transactional() && aborted.iter().any(begun)) {
+        if !(aborts.is_aborted(&batch) || batch.is_control()) {
             let Ok(records) = batch.records(&mut scratch) else { return Some(rest.start) };
             let mut offsets = records.map(|record| record.map_or(rest.start, |record| record.offset));
             if let Some(found) = offsets.find(|offset| rest.contains(offset)) {

@@ -6,11 +6,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use hopline_segment::Outcome;
+use hopline_wire::AbortList;
+
 use super::Brokers;
 use super::fetch::Isolation::{Committed, Uncommitted};
 use super::metadata::{Partition, topic_name};
 use super::pump::{Arrival, Pump, Reading};
-use crate::scan::{AbortList, Cursor, Feed, Ledger};
+use crate::scan::{Cursor, Feed, Ledger};
 use crate::{OpenTransaction, Span};
 
 /// What is known of the offsets from a span's stable offset on.
@@ -52,7 +55,9 @@ impl Brokers {
             let mut aborts = AbortList::new(arrival.aborted);
             for piece in arrival.pieces {
                 let lease = arrival.lease.clone();
-                feed.deliver(arrival.span, piece, lease, |batch| Some(aborts.outcome(batch)));
+                feed.deliver(arrival.span, piece, lease, |batch| {
+                    Some(if aborts.is_aborted(batch) { Outcome::Aborted } else { Outcome::Committed })
+                });
             }
         };
         Pump::new((self, feed), Committed, &mut failed, deliver).run(decided).await;

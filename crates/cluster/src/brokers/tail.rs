@@ -1,6 +1,6 @@
 //! Committed records of a few partitions, each from where its reader left off. For topics that hold state.
 
-use hopline_wire::{BatchError, Marker, Record, Scratch, batches};
+use hopline_wire::{AbortList, BatchError, Record, Scratch, batches};
 use kafka_protocol::ResponseError::OffsetOutOfRange;
 use kafka_protocol::messages::FetchResponse;
 
@@ -84,17 +84,17 @@ fn outcomes(answer: FetchResponse) -> Answers<Fetched> {
 
 /// Visits the committed records from `next` on, and moves it past the batches that were read.
 pub(super) fn committed(fetched: Fetched, next: &mut i64, mut visit: impl FnMut(Tailed<'_>)) -> Result<(), Fault> {
-    let (Fetched { records, mut aborted, .. }, mut scratch) = (fetched, Scratch::new());
+    let (records, mut aborts, mut scratch) = (fetched.records, AbortList::new(fetched.aborted), Scratch::new());
     for (index, batch) in batches(&records).enumerate() {
         let batch = match batch {
             Ok(batch) => batch,
             Err(BatchError::CutOff { .. }) if index > 0 => break,
             Err(_) => return Err(Fault::Kafka(kafka_protocol::ResponseError::CorruptMessage)),
         };
-        let begun = |&(producer, first): &(i64, i64)| producer == batch.producer_id() && first <= batch.last_offset();
-        if batch.marker() == Ok(Some(Marker::Abort)) {
-            aborted.retain(|transaction| !begun(transaction));
-        } else if !(batch.is_control() || batch.is_transactional() && aborted.iter().any(begun)) {
+        let is_skipped = aborts.is_aborted(&batch) || batch.is_control();
+        if batch.verify().is_err() {
+            visit(Tailed::Damaged(*next));
+        } else if !is_skipped {
             let read = batch.records(&mut scratch).and_then(|mut records| {
                 records.try_for_each(|record| {
                     record.map(|record| (record.offset >= *next).then(|| visit(Tailed::Record(&record)))).map(drop)
@@ -107,4 +107,30 @@ pub(super) fn committed(fetched: Fetched, next: &mut i64, mut visit: impl FnMut(
         *next = (*next).max(batch.last_offset() + 1);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use hopline_wire::BatchBuilder;
+
+    use super::*;
+
+    #[test]
+    fn a_changed_bit_in_a_key_or_a_value_is_damage_and_not_another_record() {
+        let batch = |offset| BatchBuilder::new(offset).push(0, Some(b"key"), Some(b"value"), &[]).build();
+        for from_end in [2, 9] {
+            let mut changed = batch(1);
+            *changed.iter_mut().nth_back(from_end).unwrap() ^= 1;
+            let records = [batch(0), changed, batch(2)].concat().into();
+            let fetched = Fetched { records, aborted: Vec::new(), high_watermark: 3, visible_end: 3 };
+            let (mut next, mut seen) = (0, Vec::new());
+            let visit = |tailed: Tailed<'_>| match tailed {
+                Tailed::Record(record) => seen.push(Ok(record.offset)),
+                Tailed::Damaged(offset) => seen.push(Err(offset)),
+                Tailed::Rewound => unreachable!(),
+            };
+            committed(fetched, &mut next, visit).unwrap();
+            assert_eq!((seen, next), (vec![Ok(0), Err(1), Ok(2)], 3));
+        }
+    }
 }

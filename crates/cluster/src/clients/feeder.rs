@@ -13,7 +13,7 @@ use rdkafka::bindings::rd_kafka_oauthbearer_set_token;
 use rdkafka::client::{DefaultClientContext, NativeClient};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult};
-use rdkafka::producer::{BaseProducer, FutureProducer, Producer};
+use rdkafka::producer::{FutureProducer, Producer};
 use rdkafka::types::RDKafkaRespErr;
 use tracing::warn;
 
@@ -35,12 +35,6 @@ impl Native for AdminClient<DefaultClientContext> {
 }
 
 impl Native for BaseConsumer {
-    fn native(&self) -> &NativeClient {
-        self.client().native_client()
-    }
-}
-
-impl Native for BaseProducer {
     fn native(&self) -> &NativeClient {
         self.client().native_client()
     }

@@ -39,10 +39,7 @@ impl Secured {
 }
 
 pub fn roots(tls: &settings::Tls) -> Vec<X509> {
-    tls.roots.clone().unwrap_or_else(|| {
-        let found = rustls_native_certs::load_native_certs().certs;
-        found.iter().filter_map(|der| X509::from_der(der).ok()).collect()
-    })
+    tls.roots.clone().unwrap_or_else(hopline_runtime::tls::system_roots)
 }
 
 impl Tls {
@@ -162,12 +159,8 @@ fn connector(given: &settings::Tls) -> Result<SslConnector, ErrorStack> {
     if !given.verify_certificate {
         builder.set_verify(SslVerifyMode::NONE);
     }
-    if let Some(identity) = &given.identity
-        && let Some((leaf, issuers)) = identity.chain.split_first()
-    {
-        builder.set_certificate(leaf)?;
-        issuers.iter().try_for_each(|issuer| builder.add_extra_chain_cert(issuer.clone()))?;
-        builder.set_private_key(&identity.key)?;
+    if let Some(identity) = &given.identity {
+        identity.install(&mut builder)?;
     }
     Ok(builder.build())
 }

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use hopline_runtime::files::read_text;
 use hopline_runtime::{Secret, http};
 use openssl::x509::X509;
 use serde_json::Value;
 
 use super::brief;
-use crate::settings::{Purpose, TokenSource, read_text};
+use crate::settings::{Purpose, TokenSource};
 use crate::{Fault, Settings};
 
 const FETCH_TIME_MAX: Duration = Duration::from_secs(5);

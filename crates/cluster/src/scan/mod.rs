@@ -18,7 +18,7 @@ use hopline_wire::Record;
 
 pub use cursor::{Cursor, Piece};
 pub use feed::{Feed, Lease};
-pub use outcomes::{AbortList, Ledger};
+pub use outcomes::Ledger;
 pub use workers::{Workers, joined};
 
 use crate::{OpenTransaction, Outcome, Problem};

@@ -1,46 +1,12 @@
-//! Two ways to know how a batch's transaction ended: a broker's list, or the markers themselves.
+//! How a batch's transaction ended, by the markers themselves, where no broker has listed the aborted ones.
 
-use std::cmp::Reverse;
-use std::collections::HashSet;
 use std::ops::Range;
 
 use hopline_segment::Pairing;
-use hopline_wire::BatchHeader;
+use hopline_wire::{BatchHeader, MARKER_BYTES};
 
 use super::Piece;
 use crate::Outcome;
-
-const MARKER_BYTES: usize = 78;
-
-/// The aborted transactions that came with one `read_committed` fetch of one partition.
-#[derive(Debug)]
-pub struct AbortList {
-    /// Producer id and first offset of those not yet reached; the next is last.
-    ahead: Vec<(i64, i64)>,
-    aborting: HashSet<i64>,
-}
-
-impl AbortList {
-    pub fn new(mut ahead: Vec<(i64, i64)>) -> Self {
-        ahead.sort_unstable_by_key(|&(_, first_offset)| Reverse(first_offset));
-        let aborting = HashSet::new();
-        Self { ahead, aborting }
-    }
-
-    /// Must see every batch of the fetch, in order.
-    pub fn outcome(&mut self, batch: &BatchHeader) -> Outcome {
-        while let Some((id, _)) = self.ahead.pop_if(|(_, first)| *first <= batch.last_offset()) {
-            self.aborting.insert(id);
-        }
-        if batch.is_control() {
-            // The producer's next marker is the abort, even if compaction has emptied it.
-            self.aborting.remove(&batch.producer_id());
-        } else if batch.is_transactional() && self.aborting.contains(&batch.producer_id()) {
-            return Outcome::Aborted;
-        }
-        Outcome::Committed
-    }
-}
 
 /// Pairs a partition's transactions with their markers, and admits what damage leaves in doubt.
 #[derive(Debug, Default)]

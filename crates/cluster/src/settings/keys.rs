@@ -194,8 +194,6 @@ pub fn is_literal(key: &str, in_librdkafka_file: bool) -> bool {
 pub fn names(purpose: Purpose, is_oauth: bool) -> (&'static [&'static str], &'static str, &'static str) {
     let same = |names: &'static [&'static str]| (names, names[0], names[0]);
     match purpose {
-        Purpose::Bootstrap => same(&[BOOTSTRAP]),
-        Purpose::Protocol => same(&[SECURITY_PROTOCOL]),
         Purpose::Roots => (&ROOTS, ROOTS[0], ROOTS[2]),
         Purpose::Identity => (&CERTIFICATE, CERTIFICATE[0], CERTIFICATE[2]),
         Purpose::HostCheck => same(&[HOST_CHECK]),

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
 
-use hopline_runtime::Secret;
 use hopline_runtime::text::escape;
+use hopline_runtime::{Secret, files};
 
 use super::{Origin, Shown, keys, properties, providers};
 use crate::Error;
@@ -89,7 +89,7 @@ impl Merged {
 
     /// A file may hold other programs' settings, so a near miss of one of ours is no error.
     pub fn add_file(&mut self, path: &Path) -> Result<(), Error> {
-        let read = properties::read_text(path).and_then(|text| properties::parse(&text, false));
+        let read = files::read_text(path).and_then(|text| properties::parse(&text, false));
         for property in read.map_err(|reason| Error::SettingsFile { path: path.to_owned(), reason })? {
             let origin = Origin::File { path: path.to_owned(), line: property.line };
             let key = keys::canonical(&property.key);

@@ -18,7 +18,6 @@ use std::path::{Path, PathBuf};
 
 pub use address::Address;
 use merged::{Given, Merged};
-pub use properties::{read_file, read_text};
 pub use security::{Algorithms, Login, Purpose, ScramHash, Security, Shown, Tls, TokenSource};
 
 use crate::Error;

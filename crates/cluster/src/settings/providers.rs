@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use hopline_runtime::files;
 use regex::Regex;
 
 use super::merged::{Given, Merged};
@@ -53,7 +54,7 @@ fn look_up(provider: &str, target: &str, merged: &Merged) -> Result<String, Stri
         if option("param.allowed.paths").is_some_and(|roots| !roots.list().any(is_under)) {
             return Err(format!("refers to {path:?}, which is outside {prefix}.param.allowed.paths"));
         }
-        properties::read_text(path).map_err(|reason| format!("refers to {path:?}, which cannot be read: {reason}"))
+        files::read_text(path).map_err(|reason| format!("refers to {path:?}, which cannot be read: {reason}"))
     };
     if is("FileConfigProvider") {
         let all = properties::parse(&read(Path::new(path))?, true)

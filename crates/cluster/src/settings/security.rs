@@ -120,8 +120,6 @@ pub enum TokenSource {
 /// What a setting is for. The two dialects have different names for most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    Bootstrap,
-    Protocol,
     /// The certificates that are trusted.
     Roots,
     /// The client's certificate.

@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::Path;
 
+use hopline_runtime::files;
 use hopline_runtime::tls::{Identity, Store, StoreError};
 use openssl::x509::X509;
 
+use super::keys;
 use super::merged::{Given, Merged};
-use super::{keys, properties};
 use crate::Error;
 
 const STORE_BYTES_MAX: u64 = 16 << 20;
@@ -22,8 +23,8 @@ pub fn roots(source: Option<Given>, password: Option<Given>) -> Result<Option<Ve
     };
     let roots = match fs::read_dir(&source.value) {
         Ok(entries) if is_path(&source) => {
-            let files = entries.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
-            let contents = files.filter_map(|path| properties::read_file(&path, STORE_BYTES_MAX).ok());
+            let paths = entries.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
+            let contents = paths.filter_map(|path| files::read_file(&path, STORE_BYTES_MAX).ok());
             let all: Vec<_> =
                 contents.filter_map(|bytes| Store::open(&bytes, None).ok()?.roots().ok()).flatten().collect();
             if all.is_empty() { Err(StoreError::NoCertificate) } else { Ok(all) }
@@ -87,7 +88,7 @@ fn open(source: &Given, password: Option<&Given>, password_key: &str) -> Result<
     } else if source.value.contains("-----BEGIN") {
         return Err(source.error("takes the path of a file, not PEM text"));
     } else {
-        properties::read_file(Path::new(&source.value), STORE_BYTES_MAX)
+        files::read_file(Path::new(&source.value), STORE_BYTES_MAX)
             .map_err(|reason| source.error(format!("{} cannot be read: {reason}", gives(source))))?
     };
     Store::open(&bytes, password.map(Given::secret).as_ref()).map_err(|error| match (&error, password) {

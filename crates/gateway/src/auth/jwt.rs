@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use hopline_cluster::raw::read_text;
+use hopline_runtime::files::read_text;
 use hopline_runtime::http::{self, Origin};
 use ring::signature::{self as algorithms, RsaPublicKeyComponents, UnparsedPublicKey};
 use serde_json::Value;

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::pin::Pin;
 
 use anyhow::{Result, anyhow};
-use hopline_cluster::raw::{distinguished, read_file, read_text};
+use hopline_cluster::raw::distinguished;
 use hopline_runtime::Secret;
+use hopline_runtime::files::{read_file, read_text};
 use hopline_runtime::tls::{Store, StoreError};
 use openssl::nid::Nid;
 use openssl::ssl::{self, Ssl, SslAcceptor, SslMethod, SslOptions, SslRef, SslVerifyMode};
@@ -129,10 +130,7 @@ impl Files {
         // A resumed session would skip the check of a certificate that has expired since.
         builder.set_session_cache_mode(ssl::SslSessionCacheMode::OFF);
         builder.set_num_tickets(0)?;
-        let mut chain = identity.chain.into_iter();
-        chain.next().map(|leaf| builder.set_certificate(&leaf)).transpose()?;
-        chain.try_for_each(|issuer| builder.add_extra_chain_cert(issuer))?;
-        builder.set_private_key(&identity.key)?;
+        identity.install(&mut builder)?;
         if let Some(file) = &self.client_ca {
             let mut trusted = X509StoreBuilder::new()?;
             // As in Java, any certificate of a trust store is trusted, be it a root or not.

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{anyhow, bail, ensure};
 use hopline_cluster::Login;
-use hopline_cluster::raw::read_text;
 use hopline_runtime::Secret;
+use hopline_runtime::files::read_text;
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use subtle::ConstantTimeEq;

@@ -50,7 +50,6 @@ pub struct Topic {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Leader {
     pub broker: i32,
-    pub epoch: i32,
     pub topic: Arc<Topic>,
 }
 
@@ -89,7 +88,7 @@ impl Topics {
             None => none(ResponseError::UnknownTopicOrPartition),
             Some((..0, _)) => none(ResponseError::NotLeaderOrFollower),
             Some(&(broker, epoch)) => Found {
-                leader: Ok(Leader { broker, epoch, topic: entry.topic.clone() }),
+                leader: Ok(Leader { broker, topic: entry.topic.clone() }),
                 is_sure: !entry.is_doubted && now < entry.seen + FRESH_FOR && (epoch < 0 || client_epoch <= epoch),
             },
         }

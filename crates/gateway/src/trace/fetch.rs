@@ -61,7 +61,8 @@ fn traced(tracer: &Tracer, client: &Client, request: &FetchRequest, response: &F
     let mut offsets = HashMap::new();
     for topic in &request.topics {
         for asked in &topic.partitions {
-            offsets.entry((TopicKey::new(&topic.topic, topic.topic_id), asked.partition)).or_insert(asked.fetch_offset);
+            // Of a partition that is named twice, the last is fetched.
+            offsets.insert((TopicKey::new(&topic.topic, topic.topic_id), asked.partition), asked.fetch_offset);
         }
     }
     let mut fetched = Vec::new();
@@ -80,7 +81,7 @@ fn traced(tracer: &Tracer, client: &Client, request: &FetchRequest, response: &F
                 fetch_offset: *offsets.get(&(key.clone(), data.partition_index))?,
                 topic: name.clone(),
                 partition: data.partition_index,
-                aborted: aborted.map(|transaction| (transaction.first_offset, transaction.producer_id.0)).collect(),
+                aborted: aborted.map(|transaction| (transaction.producer_id.0, transaction.first_offset)).collect(),
             })
         }));
     }

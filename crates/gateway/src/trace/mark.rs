@@ -1,10 +1,8 @@
 //! Finds the traced records that an application will get out of a Fetch. It has no socket or clock.
 
-use std::collections::HashSet;
-
 use bytes::Bytes;
 use hopline_isotope::format::{FetchMarkers, TraceHeaders};
-use hopline_wire::{Batch, HeaderList, Marker, RawRecord, batches};
+use hopline_wire::{AbortList, Batch, HeaderList, RawRecord, batches};
 
 use super::unpack::Unpacker;
 
@@ -15,28 +13,19 @@ pub struct Fetched {
     /// The first batch may begin before it.
     pub fetch_offset: i64,
     pub records: Bytes,
-    /// The first offset and producer id of each transaction that the client skips: none under `read_uncommitted`.
+    /// The producer id and first offset of each transaction that the client skips: none under `read_uncommitted`.
     pub aborted: Vec<(i64, i64)>,
 }
 
 impl Fetched {
     /// Gives `emit` the headers of each marker. Returns how many records could not be read.
     pub fn mark(mut self, service: &str, unpacker: &mut Unpacker, mut emit: impl FnMut(&HeaderList)) -> u64 {
-        self.aborted.sort_unstable();
-        let mut aborted = self.aborted.iter().peekable();
-        let mut aborting = HashSet::new();
+        let mut aborts = AbortList::new(std::mem::take(&mut self.aborted));
         let mut markers = FetchMarkers::new(service, &self.topic, self.partition);
         let mut unreadable = 0;
         // The last batch may be cut off, and is then fetched again.
         for batch in batches(&self.records).flatten() {
-            while let Some((_, producer)) = aborted.next_if(|(first, _)| *first <= batch.last_offset()) {
-                aborting.insert(*producer);
-            }
-            if batch.marker() == Ok(Some(Marker::Abort)) {
-                aborting.remove(&batch.producer_id());
-            }
-            let is_aborted = batch.is_transactional() && aborting.contains(&batch.producer_id());
-            if batch.is_control() || is_aborted || batch.record_count() == 0 {
+            if aborts.is_aborted(&batch) || batch.is_control() || batch.record_count() == 0 {
                 continue;
             }
             if self.mark_batch(&batch, &mut markers, unpacker, &mut emit).is_none() {

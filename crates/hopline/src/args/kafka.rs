@@ -1,7 +1,8 @@
 //! How to reach Kafka.
 
 use std::env;
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use clap::error::{ContextKind, ContextValue};
 use hopline_cluster::Settings;
@@ -25,25 +26,13 @@ pub struct KafkaArgs {
 
 impl KafkaArgs {
     pub fn settings(&self) -> Result<Settings, hopline_cluster::Error> {
-        let variables =
-            env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-        let settings = Settings::load(
-            self.bootstrap_server.as_deref(),
-            self.command_config.as_deref(),
-            &self.settings,
-            variables,
-        )?;
-        for warning in settings.warnings() {
-            output::tell(&format!("warning: {warning}"));
-        }
-        Ok(settings)
+        load(self.bootstrap_server.as_deref(), self.command_config.as_deref(), &self.settings, env::vars_os())
     }
 
     /// The flags that take any tool to the same cluster. Those of -X stay out, since they may be secret.
     pub fn words(&self, settings: &Settings) -> Vec<String> {
-        let servers = Vec::from_iter(settings.bootstrap().iter().map(ToString::to_string)).join(",");
         let file = self.command_config.iter().flat_map(|file| ["--command-config".into(), file.display().to_string()]);
-        ["--bootstrap-server".into(), servers].into_iter().chain(file).collect()
+        ["--bootstrap-server".into(), servers(settings)].into_iter().chain(file).collect()
     }
 
     /// None when there is no flag, and no variable names a broker.
@@ -54,6 +43,26 @@ impl KafkaArgs {
             settings => settings.map(Some),
         }
     }
+}
+
+/// Merges the settings, and tells of their warnings.
+pub fn load(
+    bootstrap: Option<&str>,
+    file: Option<&Path>,
+    pairs: &[String],
+    variables: impl Iterator<Item = (OsString, OsString)>,
+) -> Result<Settings, hopline_cluster::Error> {
+    let variables = variables.map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
+    let settings = Settings::load(bootstrap, file, pairs, variables)?;
+    for warning in settings.warnings() {
+        output::tell(&format!("warning: {warning}"));
+    }
+    Ok(settings)
+}
+
+/// As -b takes them.
+pub fn servers(settings: &Settings) -> String {
+    Vec::from_iter(settings.bootstrap().iter().map(ToString::to_string)).join(",")
 }
 
 /// `-X sasl.password SECRET`, or a value with a space and no quotes, leaves a word that clap would quote.

@@ -11,7 +11,7 @@ pub struct OutboxArgs {
     /// The table, perhaps with its schema [default: hopline_outbox; in the other layouts, outbox]
     #[arg(long, value_name = "TABLE")]
     table: Option<String>,
-    /// Its columns [default: as it was set up, else hopline]
+    /// The table's columns [default: as it was set up, else hopline]
     #[arg(long, value_name = "hopline|goharvest|debezium")]
     layout: Option<Layout>,
     /// Ask the table, or follow logical replication [default: as it was set up, else poll; for debezium, cdc]
@@ -23,7 +23,7 @@ pub struct OutboxArgs {
     /// How the debezium layout writes keys; json-string is as Connect's JSON converter [default: raw]
     #[arg(long, value_name = "raw|json-string")]
     key_format: Option<Encoding>,
-    /// How it writes values [default: raw]
+    /// How the debezium layout writes values [default: raw]
     #[arg(long, value_name = "raw|json-string")]
     value_format: Option<Encoding>,
 }

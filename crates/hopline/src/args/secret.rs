@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 
 const FILE_BYTES_MAX: u64 = 64 << 10;
 
@@ -20,7 +20,8 @@ pub fn read<T>(
     let (text, place) = match (file, env::var_os(variable)) {
         (Some(path), _) => {
             let text = File::open(path).and_then(|file| io::read_to_string(file.take(FILE_BYTES_MAX)));
-            (text.with_context(|| format!("cannot read the file of {flag} as UTF-8 text"))?, flag)
+            let unread = |error| anyhow!("cannot read the file of {flag} as UTF-8 text: {error}; check its path");
+            (text.map_err(unread)?, flag)
         }
         (None, Some(text)) => (text.to_string_lossy().into_owned(), variable),
         (None, None) => return Ok(None),

@@ -5,42 +5,38 @@ use hopline_broker::{Broker, Config};
 use hopline_runtime::{Address, Stop, values};
 use tracing::{info, warn};
 
-use crate::Exit;
-use crate::output::log;
+use crate::{Exit, daemon};
 
 /// Run a Kafka broker of one node, for trials and tests; never for production
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hopline broker --data-dir /tmp/kafka")]
 pub struct Args {
-    /// Where the topics are kept, in Kafka's own layout
+    /// Where the data is kept; topics are in Kafka's own layout
     #[arg(long, value_name = "DIR")]
     data_dir: PathBuf,
-    /// The address for clients. There is no TLS and no login
+    /// The address to listen on; there is no TLS and no login
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9092")]
     listen: Address,
     /// The address that clients are told to connect to [default: that of --listen]
     #[arg(long, value_name = "HOST:PORT", value_parser = hopline_cluster::Address::parse)]
     advertise: Option<hopline_cluster::Address>,
-    /// The partitions of a topic that is created without a count
+    /// How many partitions a new topic gets; its creator may ask for another count
     #[arg(long, value_name = "N", default_value_t = Config::PARTITIONS, value_parser = clap::value_parser!(u16).range(1..=1000))]
     partitions: u16,
     /// The size at which a partition starts a new file
     #[arg(long, value_name = "BYTES", default_value_t = ByteSize(Config::SEGMENT_BYTES), value_parser = segment_size)]
     segment_size: ByteSize,
-    /// The size of a partition beyond which its oldest files go
+    /// The size beyond which the oldest records go; it holds for each partition
     #[arg(long, value_name = "BYTES", default_value_t = ByteSize(Config::RETENTION_BYTES), value_parser = values::size)]
     retention_size: ByteSize,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
-        log::start();
-        tokio::runtime::Runtime::new()?.block_on(self.serve())?;
-        Ok(Exit::Fine)
+        daemon::run(async |stop| self.serve(stop).await)
     }
 
-    async fn serve(self) -> anyhow::Result<()> {
-        let stop = Stop::on_signals()?;
+    async fn serve(self, stop: Stop) -> anyhow::Result<()> {
         let broker = Broker::open(Config {
             data_dir: self.data_dir,
             listen: self.listen,
@@ -57,9 +53,7 @@ impl Args {
             warn!("anyone who can reach {} can read, write and delete every topic", broker.address());
         }
         info!("listening on {}", broker.address());
-        broker.run(stop.asked()).await?;
-        info!("stopped");
-        Ok(())
+        Ok(broker.run(stop.asked()).await?)
     }
 }
 

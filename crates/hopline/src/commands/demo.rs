@@ -16,9 +16,10 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 use tracing::info;
 
-use crate::args::{AccessArgs, KafkaArgs};
+use crate::args::kafka::servers;
+use crate::args::{AccessArgs, DROP_RATE, KafkaArgs};
 use crate::output::welcome::Welcome;
-use crate::{Exit, config, output, site, unless_closed};
+use crate::{Exit, config, daemon, output, site, unless_closed};
 
 /// An hour's journeys fit in `bytes` with room to spare. It also counts the store's write buffers, which are emptied
 /// when it is reached; by themselves they would grow past the demo's memory target within hours.
@@ -32,11 +33,11 @@ const RETENTION_BYTES: u64 = 8 << 20;
 #[command(
     after_help = "Example:\n  hopline demo",
     mut_arg("bootstrap_server", |flag| flag.help(
-        "A cluster to write to, on topics of the demo's own that it deletes at the end [default: an embedded broker]"
+        "Brokers to start from; the demo writes to topics of its own, and deletes them at the end [default: an embedded broker]"
     ))
 )]
 pub struct Args {
-    /// The address of the pages
+    /// The address to listen on; it serves the pages
     #[arg(long, value_name = "HOST:PORT", default_value = site::LISTEN)]
     listen: Address,
     /// End this long after the pages open [default: at Ctrl-C]
@@ -45,7 +46,8 @@ pub struct Args {
     /// How long a transaction may be left open before Kafka aborts it
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = transaction_timeout)]
     transaction_timeout: Duration,
-    /// Take the orders through an outbox in this database, in a schema that is dropped at the end
+    /// The database, as postgres://USER@HOST/NAME or as key=value pairs; the orders then go through an outbox there, in
+    /// a schema that is dropped at the end
     #[arg(long, value_name = "URL")]
     postgres: Option<String>,
     #[command(flatten)]
@@ -66,7 +68,7 @@ struct Run<'a> {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
-        site::run(async |stop| {
+        daemon::run(async |stop| {
             // Under `nohup` the output is no terminal, and the signal must stay ignored.
             let hang_up = io::stdout().is_terminal().then(|| signal(SignalKind::hangup())).transpose()?;
             let cluster = self.kafka.settings_if_any()?;
@@ -91,7 +93,7 @@ impl Run<'_> {
         let names = Names::unique();
         info!(
             "writing to the cluster at {}, on topics and groups named {}*, which are deleted at the end",
-            brokers(&settings),
+            servers(&settings),
             names.prefix()
         );
         self.demo(settings, names).await
@@ -131,7 +133,7 @@ impl Run<'_> {
         let (options, file) = (names.options(), std::path::absolute(self.dir.join("hopline.toml"))?);
         fs::write(&file, config::as_toml(&options)).with_context(|| format!("cannot write {}", file.display()))?;
         let welcome =
-            Welcome { url: self.url(), brokers: brokers(&settings), config: file, is_embedded: names.is_plain() };
+            Welcome { url: self.url(), brokers: servers(&settings), config: file, is_embedded: names.is_plain() };
         let dir = DataDir::lock(&self.dir.join("store"))?;
         let config = hopline_monitor::Config {
             settings,
@@ -141,7 +143,7 @@ impl Run<'_> {
             rebuild: false,
             max_bytes_per_second: None,
             alarms: Default::default(),
-            drop_rate: 0.01,
+            drop_rate: DROP_RATE,
             exports: Default::default(),
         };
 
@@ -179,10 +181,6 @@ impl Run<'_> {
             None => format!("http://{socket}"),
         }
     }
-}
-
-fn brokers(settings: &Settings) -> String {
-    settings.bootstrap().iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
 }
 
 /// A failed clean-up must hide no earlier error, nor be hidden by one.

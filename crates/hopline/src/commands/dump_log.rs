@@ -9,9 +9,16 @@ use std::process::ExitCode;
 use hopline_inspect::dump::{self, Class, Decoder, Options, Release, Stop};
 
 use crate::drop_in::jopt::{self, Given};
-use crate::drop_in::{Flag, fail};
+use crate::drop_in::{Flag, Tool, fail};
 
-const ABOUT: &str = "Prints what Kafka's log, index, snapshot and checkpoint files hold, as kafka-dump-log does.";
+pub const TOOL: Tool = Tool {
+    name: "dump-log",
+    about: "Print log, index, snapshot and checkpoint files, as kafka-dump-log does",
+    example: "hopline dump-log --files orders-0/00000000000000000000.log --print-data-log",
+    flags: FLAGS,
+    commands: &[],
+    run,
+};
 
 const FLAGS: &[Flag] = &[
     Flag::value("files", "A,B", "REQUIRED: the files to dump, in order"),
@@ -38,12 +45,12 @@ const FLAGS: &[Flag] = &[
     Flag::VERSION,
 ];
 
-pub fn run(arguments: Vec<OsString>) -> ExitCode {
+fn run(arguments: Vec<OsString>) -> ExitCode {
     let given = match Given::parse(FLAGS, &arguments) {
         Ok(given) => given,
         Err(message) => return fail(&message),
     };
-    if let Some(exit) = given.help_or_version(&arguments, ABOUT, FLAGS) {
+    if let Some(exit) = given.help_or_version(&arguments, &TOOL) {
         return exit;
     }
     if !given.has("files") {

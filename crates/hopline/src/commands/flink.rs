@@ -1,22 +1,21 @@
-use std::io::{self, Write};
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{Context, ensure};
 use hopline_cluster::{Brokers, Source};
+use hopline_journey::Depth;
 use hopline_journey::flink::{Dialect, Job, Registry, Survey, Timing};
-use hopline_journey::{Depth, TOPIC_PREFIX, clock_ms};
-use hopline_runtime::Endpoint;
-use hopline_runtime::values::{self, Time};
+use hopline_runtime::{clock_ms, values};
 
-use crate::args::{KafkaArgs, ReadArgs, SourceArgs, report_prefix};
-use crate::output::tell;
+use crate::args::{KafkaArgs, ReadArgs, RegistryArgs, ReportPrefixArgs, SourceArgs, times};
+use crate::output::{self, coverage, tell};
 use crate::read::read;
-use crate::{Exit, block_on, unless_closed};
-
-const LOOKBACK_MS: i64 = 60 * 60 * 1000;
+use crate::{Exit, block_on};
 
 /// Run the reports on Apache Flink, when one machine is not enough
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hopline flink init -b broker1:9092
+  hopline flink sql -b broker1:9092 --config hopline.toml > hopline.sql")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
@@ -32,8 +31,15 @@ enum Command {
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  hopline flink sql -b broker1:9092 --config hopline.toml > hopline.sql",
-    mut_arg("from", |flag| flag.help("The first window to report: RFC 3339, epoch milliseconds, -15m or start [default: -1h]")),
-    mut_arg("max_read_rate", |flag| flag.help("The most bytes to fetch in a second while suggesting routes, as 20MB"))
+    mut_arg("from", |flag| flag.help(
+        "Take records from this time on: RFC 3339, epoch milliseconds, -15m or start [default: -1h]"
+    )),
+    mut_arg("schema_registry", |flag| flag.help(
+        "The schema registry; give it as Flink reaches it. A login in the URL is left as a placeholder"
+    )),
+    mut_arg("max_read_rate", |flag| flag.help(
+        "The most bytes to fetch in a second, as 20MB; it holds only while routes are suggested"
+    ))
 )]
 struct Sql {
     /// Apache Flink, or Confluent Cloud
@@ -43,12 +49,12 @@ struct Sql {
     /// /opt/flink/usrlib/hopline-flink.jar]
     #[arg(long, value_name = "PATH|ID")]
     jar: Option<String>,
-    /// The rows' format; avro needs --schema-registry [default: json; Confluent Cloud writes Protobuf]
+    /// Keep each report on a topic, in this format; avro needs --schema-registry [default: json; Confluent Cloud writes
+    /// Protobuf]
     #[arg(long, value_name = "FORMAT", value_enum, ignore_case = true)]
     publish_reports: Option<Format>,
-    /// The schema registry, as Flink reaches it; a login in the URL is left as a placeholder
-    #[arg(long, value_name = "URL", env = "HOPLINE_SCHEMA_REGISTRY", hide_env_values = true)]
-    schema_registry: Option<String>,
+    #[command(flatten)]
+    registry: RegistryArgs,
     /// The length of a window
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = positive)]
     window: Duration,
@@ -68,7 +74,7 @@ struct Sql {
     #[arg(long, value_name = "SERVICE")]
     marking: Vec<String>,
     #[command(flatten)]
-    topics: Topics,
+    topics: ReportPrefixArgs,
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
@@ -80,16 +86,9 @@ struct Sql {
 #[command(after_help = "Example:\n  hopline flink init -b broker1:9092")]
 struct Init {
     #[command(flatten)]
-    topics: Topics,
+    topics: ReportPrefixArgs,
     #[command(flatten)]
     kafka: KafkaArgs,
-}
-
-#[derive(clap::Args)]
-struct Topics {
-    /// Goes before each report's name in the name of its topic
-    #[arg(long, value_name = "PREFIX", default_value = TOPIC_PREFIX, value_parser = report_prefix)]
-    report_prefix: String,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -108,10 +107,9 @@ enum Format {
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
         match self.command {
-            Command::Sql(sql) => sql.run()?,
-            Command::Init(init) => init.run()?,
+            Command::Sql(sql) => sql.run(),
+            Command::Init(init) => init.run().map(|()| Exit::Fine),
         }
-        Ok(Exit::Fine)
     }
 }
 
@@ -130,17 +128,20 @@ impl Init {
 }
 
 impl Sql {
-    fn run(mut self) -> anyhow::Result<()> {
+    fn run(mut self) -> anyhow::Result<Exit> {
         let registry = self.registry()?;
         ensure!(
             self.dialect == Runtime::Apache || self.max_lag.is_none(),
             "Confluent Cloud keeps time itself; leave out --max-lag"
         );
         let (mut options, settings, clock) = (self.source.options()?, self.kafka.settings()?, clock_ms());
-        let from_ms = self.source.from.get_or_insert(Time::FromNowMs(-LOOKBACK_MS)).resolve(clock);
+        let from_ms = self.source.from.get_or_insert(times::FOLLOW_FROM).resolve(clock);
+        let mut exit = Exit::Fine;
         if options.routes.is_empty() {
             let reading = ReadArgs::of_brokers(self.source, self.kafka);
-            options.routes = read(&reading, options.clone(), Depth::Readers)?.analysis.suggest_routes()?;
+            let analysis = read(&reading, options.clone(), Depth::Readers)?.analysis;
+            options.routes = analysis.suggest_routes()?;
+            exit = coverage::tell_unread(&analysis.coverage().problems);
             ensure!(
                 !options.routes.is_empty(),
                 "no route is given, and the records suggest none; pass --route or --config"
@@ -176,22 +177,21 @@ impl Sql {
                 unmarked.join(", ")
             ));
         }
-        unless_closed(io::stdout().write_all(sql.as_bytes()))
+        output::print(sql).map(|()| exit)
     }
 
     /// Its URL, and whether that had a login.
     fn registry(&self) -> anyhow::Result<Option<(String, bool)>> {
-        match (self.publish_reports, &self.schema_registry) {
-            (Some(_), _) if self.dialect == Runtime::Confluent => {
-                bail!("on Confluent Cloud the job writes Protobuf; leave out --publish-reports")
-            }
-            (Some(Format::Avro), None) => bail!("reports in Avro need a schema registry: pass --schema-registry URL"),
-            (Some(Format::Avro), Some(url)) => {
-                let endpoint: Endpoint = url.parse().map_err(|why| anyhow!("--schema-registry: {why}"))?;
-                Ok(Some((endpoint.to_string(), endpoint.has_login())))
-            }
-            _ => Ok(None),
+        ensure!(
+            self.dialect == Runtime::Apache || self.publish_reports.is_none(),
+            "on Confluent Cloud the job writes Protobuf; leave out --publish-reports"
+        );
+        if self.publish_reports != Some(Format::Avro) {
+            return Ok(None);
         }
+        let missing = "reports in Avro need a schema registry; pass --schema-registry URL";
+        let endpoint = self.registry.endpoint()?.context(missing)?;
+        Ok(Some((endpoint.to_string(), endpoint.has_login())))
     }
 }
 

@@ -1,14 +1,13 @@
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hopline_gateway::{Advertised, Config, ViewKind, trace};
-use hopline_journey::is_topic_name;
 use hopline_runtime::{Address, values};
+use hopline_wire::is_topic_name;
 use tracing::info;
 
-use crate::args::{KafkaArgs, StampingArgs};
-use crate::{Exit, block_on, config, site, unless_closed};
+use crate::args::{KafkaArgs, MetricsArgs, StampingArgs};
+use crate::{Exit, block_on, config, daemon, output};
 
 /// Put a whole cluster behind one address
 #[derive(clap::Args)]
@@ -17,7 +16,7 @@ use crate::{Exit, block_on, config, site, unless_closed};
     after_help = "Example:\n  hopline gateway -b broker1:9092 --listen 0.0.0.0:9192 --advertise kafka.example:9192"
 )]
 pub struct Args {
-    /// The address for clients
+    /// The address to listen on; it is required, here or in --config
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<Address>,
     /// The address that clients are told to connect to; {id} in it stands for a broker's id [default: that of --listen]
@@ -26,19 +25,18 @@ pub struct Args {
     /// Show one big broker, or the real broker ids [default: single]
     #[arg(long, value_name = "single|mirror")]
     view: Option<ViewKind>,
-    /// Serve /metrics, /healthz and /readyz here, to anyone
-    #[arg(long, value_name = "HOST:PORT")]
-    metrics_listen: Option<Address>,
+    #[command(flatten)]
+    metrics: MetricsArgs,
     /// After SIGTERM, go on serving for this long while /readyz fails [default: 0s]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     drain_delay: Option<Duration>,
     /// Let tools abort a hanging transaction through the gateway
     #[arg(long)]
     allow_aborts: bool,
-    /// A hopline.toml whose [gateway] table holds these settings, TLS and logins; flags win over it
+    /// A hopline.toml, over which flags win; its [gateway] table holds these settings, TLS and logins
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Where fetch markers go [default: isotope_consume_edge_markers]
+    /// The topic that says which service consumed which record [default: isotope_consume_edge_markers]
     #[arg(long, value_name = "TOPIC", value_parser = topic)]
     marker_topic: Option<String>,
     #[command(flatten)]
@@ -58,13 +56,13 @@ enum Command {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hopline gateway init -b broker1:9092")]
 struct Init {
-    /// The topic [default: isotope_consume_edge_markers]
+    /// The topic that says which service consumed which record [default: isotope_consume_edge_markers]
     #[arg(long, value_name = "TOPIC", value_parser = topic)]
     marker_topic: Option<String>,
-    /// How many partitions it gets
+    /// How many partitions a new topic gets
     #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(i32).range(1..=1000))]
     partitions: i32,
-    /// A hopline.toml that names the marker topic
+    /// A hopline.toml, over which flags win; it may name the marker topic
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
@@ -77,7 +75,7 @@ impl Args {
             return init.run();
         }
         let (config, settings) = (self.config()?, self.kafka.settings()?);
-        site::run(async |stop| {
+        daemon::run(async |stop| {
             let stop = async {
                 stop.asked().await;
                 info!("draining");
@@ -92,7 +90,7 @@ impl Args {
             listen: self.listen.clone().or(file.listen),
             advertise: self.advertise.clone().or(file.advertise),
             view: self.view.unwrap_or(file.view),
-            metrics_listen: self.metrics_listen.clone().or(file.metrics_listen),
+            metrics_listen: self.metrics.metrics_listen.clone().or(file.metrics_listen),
             drain_delay: self.drain_delay.unwrap_or(file.drain_delay),
             allow_aborts: self.allow_aborts || file.allow_aborts,
             trace: self.stamping.over(file.trace, marker_topic)?,
@@ -105,7 +103,7 @@ impl Init {
     fn run(self) -> anyhow::Result<Exit> {
         let ((_, topic), settings) = (read(self.config.as_deref(), self.marker_topic)?, self.kafka.settings()?);
         let is_new = block_on(trace::init(&settings, &topic, self.partitions))?;
-        unless_closed(writeln!(io::stdout(), "{topic} {}", if is_new { "was created" } else { "exists already" }))?;
+        output::print_lines([format!("{topic} {}", if is_new { "was created" } else { "exists already" })])?;
         Ok(Exit::Fine)
     }
 }
@@ -114,7 +112,7 @@ impl Init {
 fn read(path: Option<&Path>, marker_topic: Option<String>) -> anyhow::Result<(Config, String)> {
     let file = path.map(config::Config::read).transpose()?.unwrap_or_default();
     let name = marker_topic.or(file.marker_topic).unwrap_or(trace::Config::default().marker_topic);
-    Ok((file.gateway, topic(&name).map_err(|error| anyhow::anyhow!("marker-topic: {error}"))?))
+    Ok((file.gateway, topic(&name).map_err(|error| anyhow::anyhow!("in the file of --config, marker-topic: {error}"))?))
 }
 
 fn topic(name: &str) -> Result<String, &'static str> {

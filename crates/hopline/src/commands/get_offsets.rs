@@ -6,10 +6,17 @@ use std::process::ExitCode;
 use hopline_cluster::Error;
 use hopline_inspect::tools::get_offsets::{Flags, Query};
 
-use crate::drop_in::{self, Flag, cluster, jopt};
+use crate::drop_in::{self, Flag, Tool, cluster, jopt};
 use crate::output;
 
-const ABOUT: &str = "Prints topic:partition:offset for each chosen partition, as kafka-get-offsets does.";
+pub const TOOL: Tool = Tool {
+    name: "get-offsets",
+    about: "Print topic:partition:offset for each partition, as kafka-get-offsets does",
+    example: "hopline get-offsets --bootstrap-server localhost:9092 --topic orders --time earliest",
+    flags: FLAGS,
+    commands: &[],
+    run,
+};
 
 const FLAGS: &[Flag] = &[
     cluster::BOOTSTRAP,
@@ -32,13 +39,13 @@ const FLAGS: &[Flag] = &[
     Flag::VERSION,
 ];
 
-pub fn run(arguments: Vec<OsString>) -> ExitCode {
+fn run(arguments: Vec<OsString>) -> ExitCode {
     get(&arguments).unwrap_or_else(|message| drop_in::fail(&format!("Error occurred: {message}")))
 }
 
 fn get(arguments: &[OsString]) -> Result<ExitCode, String> {
     let given = jopt::Given::parse(FLAGS, arguments)?;
-    if let Some(exit) = given.help_or_version(arguments, ABOUT, FLAGS) {
+    if let Some(exit) = given.help_or_version(arguments, &TOOL) {
         return Ok(exit);
     }
     let bootstrap = given.value("bootstrap-server")?;

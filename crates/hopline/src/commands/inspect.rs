@@ -1,15 +1,15 @@
+use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
 use hopline_cluster::{Brokers, TransactionFilter};
 use hopline_inspect::logs::{Coordinators, Filter, Finding, Inspection, Log, Output, View, WireLog, find};
-use hopline_journey::clock_ms;
-use hopline_runtime::values::{self, Time};
+use hopline_runtime::clock_ms;
+use hopline_runtime::values::Time;
 use tokio::runtime::Runtime;
 
-use crate::args::{KafkaArgs, times};
-use crate::output::Format;
+use crate::args::{FormatArgs, KafkaArgs, parse, times};
 use crate::output::inspect::Listing;
 use crate::{Exit, unless_closed, with_runtime};
 
@@ -36,8 +36,8 @@ pub struct Args {
     /// A row for each partition, with its watermarks and counts
     #[arg(long, conflicts_with = "records")]
     summary: bool,
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
+    #[command(flatten)]
+    output: FormatArgs,
     #[command(flatten)]
     filter: FilterArgs,
     #[command(flatten)]
@@ -54,18 +54,18 @@ struct FilterArgs {
     /// Before this offset
     #[arg(long, value_name = "OFFSET")]
     to_offset: Option<i64>,
-    /// From this timestamp on: RFC 3339, epoch milliseconds or -15m
+    /// Take records from this time on: RFC 3339, epoch milliseconds, -15m or start
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     from: Option<Time>,
-    /// Before this timestamp
+    /// Take only records before this time
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     to: Option<Time>,
-    /// With exactly this key
+    /// The key to look for
     #[arg(long, allow_hyphen_values = true)]
-    key: Option<String>,
-    /// With this binary key
-    #[arg(long, value_name = "HEX", conflicts_with = "key")]
-    key_hex: Option<String>,
+    key: Option<OsString>,
+    /// As --key, for a binary key
+    #[arg(long, value_name = "HEX", conflicts_with = "key", value_parser = parse::hex_key)]
+    key_hex: Option<Box<[u8]>>,
     /// From this producer
     #[arg(long, value_name = "ID", visible_alias = "producer")]
     producer_id: Option<i64>,
@@ -102,7 +102,7 @@ impl Args {
         // Files outside a partition's folder, and replicas, differ only by their paths.
         let needs_path = topics.len() < found.logs.len()
             || found.logs.windows(2).any(|pair| pair[0].name().partition == pair[1].name().partition);
-        let mut listing = Listing::new(self.format, view, needs_path && found.logs.len() > 1);
+        let mut listing = Listing::new(self.output.format, view, needs_path && found.logs.len() > 1);
         found.findings.drain(..).for_each(|finding| listing.finding(finding));
         let inspection = Inspection { view, filter, coordinators: &found.coordinators(&mut listing)? };
         inspection.coordinators.tell_if_unknown(filter.transactional_id.as_deref(), &mut listing);
@@ -113,7 +113,7 @@ impl Args {
 
     fn on_brokers(&self, runtime: &Runtime, view: View, filter: &Filter) -> anyhow::Result<Exit> {
         let brokers = &runtime.block_on(Brokers::connect(&self.kafka.settings()?))?;
-        let mut listing = Listing::new(self.format, view, false);
+        let mut listing = Listing::new(self.output.format, view, false);
         let mut logs = Vec::new();
         for topic in &self.topics {
             let partitions = runtime.block_on(brokers.partitions_of(topic));
@@ -166,13 +166,12 @@ impl FilterArgs {
         if let Some((from, to)) = self.from_offset.zip(self.to_offset).filter(|(from, to)| from >= to) {
             bail!("--to-offset ({to}) is not after --from-offset ({from}); it names the first offset to leave out");
         }
-        let binary = self.key_hex.as_deref().map(values::hex).transpose().map_err(|why| anyhow!("--key-hex: {why}"))?;
         Ok(Filter {
             from_offset: self.from_offset,
             to_offset: self.to_offset,
             from_ms,
             to_ms,
-            key: binary.or(self.key.clone().map(String::into_bytes)),
+            key: self.key.clone().map(OsString::into_encoded_bytes).or(self.key_hex.clone().map(Vec::from)),
             producer_id: self.producer_id,
             transactional_id: self.transactional_id.clone(),
         })

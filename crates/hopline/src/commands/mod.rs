@@ -1,5 +1,6 @@
 pub mod alarms;
 pub mod broker;
+pub mod completion;
 pub mod demo;
 pub mod doctor;
 pub mod dump_log;
@@ -7,6 +8,7 @@ pub mod flink;
 pub mod gateway;
 pub mod get_offsets;
 pub mod inspect;
+pub mod man;
 pub mod outbox;
 pub mod registry;
 pub mod report;

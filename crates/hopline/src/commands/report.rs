@@ -1,8 +1,8 @@
 use hopline_journey::{Check, Depth, Report, Window};
 use hopline_runtime::values;
 
-use crate::args::ReadArgs;
-use crate::output::{Format, Rows, coverage, tell};
+use crate::args::{FormatArgs, ReadArgs};
+use crate::output::{Rows, coverage, tell};
 use crate::read::{Read, read};
 use crate::{Exit, unless_closed};
 
@@ -19,14 +19,14 @@ pub struct Args {
     /// delivery, stuck_trace, latency, latency_percentiles, topology, bipartite_topology, hop_distribution or coverage
     #[arg(value_name = "NAME")]
     report: Report,
-    /// The length of a window, or `all` for a single one
+    /// The length of a window; `all` makes a single one
     #[arg(long, value_name = "DURATION|all", default_value = "1m", value_parser = window)]
     window: Window,
     /// Exit with 1 when something is stuck, and with 2 when there were no traces to check
     #[arg(long)]
     check: bool,
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
+    #[command(flatten)]
+    output: FormatArgs,
     #[command(flatten)]
     read: ReadArgs,
 }
@@ -40,7 +40,7 @@ impl Args {
         drop(bar);
 
         let columns = self.report.columns();
-        let mut rows = Rows::new(self.format, &columns, &self.table_columns(&columns));
+        let mut rows = Rows::new(self.output.format, &columns, &self.table_columns(&columns));
         unless_closed(table.each(|row| rows.write(&row)).and_then(|()| rows.finish()))?;
         drop(table);
         if self.report == Report::StuckTrace {

@@ -2,34 +2,33 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use hopline_journey::clock_ms;
 use hopline_journey::live::{DataDir, Keeping};
 use hopline_monitor::Config;
-use hopline_runtime::values::{self, Time};
-use hopline_runtime::{Address, Stop};
+use hopline_runtime::{Address, Stop, clock_ms, values};
 use hopline_web::{Extras, Server};
 
-use crate::args::{AccessArgs, DeskArgs, ExportArgs, KafkaArgs, SourceArgs};
-use crate::{Exit, site};
-
-const DEFAULT_FROM: Time = Time::FromNowMs(-60 * 60 * 1000);
+use crate::args::{AccessArgs, DeskArgs, ExportArgs, KafkaArgs, MetricsArgs, SourceArgs, times};
+use crate::{Exit, daemon, site};
 
 /// Follow the cluster, and serve a live picture of it: pages, a JSON API and metrics
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  hopline serve -b localhost:9092 --route 'placed > enrich > enriched > ship' --correlate key",
     mut_arg("from", |from| from.help(
-        "Where a new store begins: RFC 3339, epoch milliseconds, -15m or start. An existing one resumes [default: -1h]"
+        "Take records from this time on: RFC 3339, epoch milliseconds, -15m or start; an existing store resumes \
+         [default: -1h]"
+    )),
+    mut_arg("schema_registry", |flag| flag.help(
+        "The schema registry; it serves the JAWS alarms and the published reports, and a login goes in the URL"
     ))
 )]
 pub struct Args {
-    /// The address of the pages, the API, /metrics and the probes
+    /// The address to listen on; it serves the pages, the API, /metrics and the probes
     #[arg(long, value_name = "HOST:PORT", default_value = site::LISTEN)]
     listen: Address,
-    /// Also serve /metrics, /healthz and /readyz here, to anyone
-    #[arg(long, value_name = "HOST:PORT")]
-    metrics_listen: Option<Address>,
-    /// Where journeys are kept
+    #[command(flatten)]
+    metrics: MetricsArgs,
+    /// Where the data is kept
     #[arg(long, value_name = "DIR", default_value = "hopline-data", help_heading = "Store")]
     data_dir: PathBuf,
     /// How long a record is kept after it was read
@@ -55,8 +54,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
-        site::run(async |stop| {
-            let server = site::bind(&self.listen, self.metrics_listen.as_ref(), &self.access).await?;
+        daemon::run(async |stop| {
+            let server = site::bind(&self.listen, self.metrics.metrics_listen.as_ref(), &self.access).await?;
             let result = self.follow(&server, stop).await;
             server.close().await;
             result
@@ -75,9 +74,9 @@ impl Args {
 
     fn config(&self) -> anyhow::Result<Config> {
         let (options, settings) = (self.source.options()?, self.kafka.settings()?);
-        let from_ms = self.source.from.unwrap_or(DEFAULT_FROM).resolve(clock_ms());
+        let from_ms = self.source.from.unwrap_or(times::FOLLOW_FROM).resolve(clock_ms());
         let keeping = Keeping { from_ms, age: self.retention, bytes: self.retention_size.0 };
-        let exports = self.exports.options(self.alarms.registry()?)?;
+        let exports = self.exports.options(self.alarms.jaws.registry.endpoint()?)?;
         let alarms = self.alarms.options(&settings, self.access.public_url.as_ref(), exports.uses_registry())?;
         let (drop_rate, rebuild) = (self.alarms.drop_rate, self.rebuild);
         let dir = DataDir::lock(&self.data_dir)?;

@@ -3,10 +3,9 @@ use std::ffi::OsString;
 use clap::ArgGroup;
 use hopline_journey::{Coverage, Depth, Found, Wanted};
 use hopline_runtime::http::Origin;
-use hopline_runtime::values;
 
-use crate::args::{OutboxArgs, ReadArgs};
-use crate::output::{Format, coverage, journeys, outbox, tell};
+use crate::args::{FormatArgs, OutboxArgs, ReadArgs, parse};
+use crate::output::{coverage, journeys, outbox, tell};
 use crate::read::{Read, read};
 use crate::{Exit, block_on, remote, unless_closed};
 
@@ -20,18 +19,17 @@ pub struct Args {
     /// A trace id, or a correlation id
     #[arg(group = "wanted")]
     id: Option<String>,
-    /// Every journey with a record of this key, and such records with no trace
+    /// The key to look for; it finds each journey with such a record, and such records with no trace
     #[arg(long, group = "wanted", allow_hyphen_values = true)]
     key: Option<OsString>,
     /// As --key, for a binary key
-    #[arg(long, group = "wanted", value_name = "HEX", value_parser = hex_key)]
-    key_hex: Option<Wanted>,
+    #[arg(long, group = "wanted", value_name = "HEX", value_parser = parse::hex_key)]
+    key_hex: Option<Box<[u8]>>,
     /// Ask a running `hopline serve` in place of Kafka; a token goes in HOPLINE_TOKEN
     #[arg(long, value_name = "URL", conflicts_with_all = ReadArgs::ids())]
     server: Option<Origin>,
-    /// `table` is a tree
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
+    #[command(flatten)]
+    output: FormatArgs,
     #[command(flatten)]
     read: ReadArgs,
     #[command(flatten)]
@@ -40,12 +38,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let by_key = self.key.clone().map(|key| Wanted::Key(key.into_encoded_bytes()));
-        let wanted = by_key.or(self.key_hex.clone()).unwrap_or_else(|| Wanted::Id(self.id.clone().unwrap_or_default()));
+        let key = self.key.clone().map(OsString::into_encoded_bytes).or(self.key_hex.clone().map(Vec::from));
+        let wanted = key.map_or_else(|| Wanted::Id(self.id.clone().unwrap_or_default()), Wanted::Key);
         // The outbox comes first, so that a row which leaves meanwhile is seen on one side at least.
         let rows = self.outbox.is_given().then(|| self.find_rows(&wanted)).transpose()?;
         let write_rows = |is_in_kafka| {
-            rows.as_ref().map_or(Ok(()), |rows| unless_closed(outbox::write_found(rows, is_in_kafka, self.format)))
+            rows.as_ref()
+                .map_or(Ok(()), |rows| unless_closed(outbox::write_found(rows, is_in_kafka, self.output.format)))
         };
         let (found, covered) = match self.find(&wanted) {
             Ok(answer) => answer,
@@ -59,7 +58,7 @@ impl Args {
         };
         let is_in_kafka = !(found.journeys.is_empty() && found.untraced.is_empty());
         write_rows(is_in_kafka)?;
-        unless_closed(journeys::write(&found, self.format))?;
+        unless_closed(journeys::write(&found, self.output.format))?;
         let exit = coverage::tell_coverage(&covered, self.earlier());
         if found.omitted > 0 {
             let remedy = if self.server.is_some() { "without --server, narrow" } else { "narrow" };
@@ -82,7 +81,9 @@ impl Args {
     }
 
     fn find_rows(&self, wanted: &Wanted) -> anyhow::Result<Vec<hopline_outbox::Found>> {
-        let Wanted::Key(key) = wanted else { anyhow::bail!("an outbox is searched by --key or --key-hex, not by id") };
+        let Wanted::Key(key) = wanted else {
+            anyhow::bail!("an outbox cannot be searched by id; pass --key or --key-hex")
+        };
         block_on(async { Ok(self.outbox.outbox()?.find(key).await?) })
     }
 
@@ -105,8 +106,4 @@ impl Args {
             tell(&format!("{} keys are binary or registry-framed; --key-hex takes those", covered.counts.binary_keys));
         }
     }
-}
-
-fn hex_key(text: &str) -> Result<Wanted, &'static str> {
-    values::hex(text).map(Wanted::Key)
 }

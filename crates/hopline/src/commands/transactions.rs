@@ -7,7 +7,16 @@ use hopline_cluster::Error;
 use hopline_inspect::tools::transactions::{self, Abort, Action, Search};
 
 use crate::drop_in::argparse::{Command, Given, Stop};
-use crate::drop_in::{self, Flag, cluster};
+use crate::drop_in::{self, Flag, Tool, cluster};
+
+pub const TOOL: Tool = Tool {
+    name: "transactions",
+    about: "List, describe and abort transactions, as kafka-transactions does",
+    example: "hopline transactions --bootstrap-server localhost:9092 find-hanging --topic orders",
+    flags: COMMON,
+    commands: COMMANDS,
+    run,
+};
 
 const USAGE: &str = "usage: hopline transactions [-h] [-v] [--command-config FILE] --bootstrap-server HOST:PORT";
 
@@ -19,6 +28,7 @@ const COMMANDS: &[Command] = &[
     Command {
         name: "list",
         about: "List the transactional ids that the coordinators know",
+        example: "hopline transactions -b localhost:9092 list",
         flags: &[
             Flag::value("duration-filter", "MS", "Only transactions that began longer ago than this"),
             Flag::value("transactional-id-pattern", "REGEX", "Only ids that match"),
@@ -27,16 +37,19 @@ const COMMANDS: &[Command] = &[
     Command {
         name: "describe",
         about: "Show the state of one transactional id",
+        example: "hopline transactions -b localhost:9092 describe --transactional-id ship-0",
         flags: &[Flag::value("transactional-id", "ID", "The id")],
     },
     Command {
         name: "describe-producers",
         about: "Show the producers that a partition remembers",
+        example: "hopline transactions -b localhost:9092 describe-producers --topic orders --partition 0",
         flags: &[TOPIC, PARTITION, Flag::value("broker-id", "N", "Ask this replica, not the leader")],
     },
     Command {
         name: "abort",
         about: "Abort a transaction in one partition, without checking that it hangs",
+        example: "hopline transactions -b localhost:9092 abort --topic orders --partition 0 --start-offset 1207",
         flags: &[
             TOPIC,
             PARTITION,
@@ -49,6 +62,7 @@ const COMMANDS: &[Command] = &[
     Command {
         name: "find-hanging",
         about: "Find open transactions that no coordinator lists, in a topic or on a broker",
+        example: "hopline transactions -b localhost:9092 find-hanging --topic orders",
         flags: &[
             TOPIC,
             PARTITION,
@@ -59,11 +73,12 @@ const COMMANDS: &[Command] = &[
     Command {
         name: "forceTerminateTransaction",
         about: "Fence the producer of a transactional id, which aborts its open transaction",
+        example: "hopline transactions -b localhost:9092 forceTerminateTransaction --transactionalId ship-0",
         flags: &[Flag::value("transactionalId", "ID", "The id")],
     },
 ];
 
-pub fn run(arguments: Vec<OsString>) -> ExitCode {
+fn run(arguments: Vec<OsString>) -> ExitCode {
     match read_and_act(&arguments) {
         Ok(Ok(text)) => drop_in::print(&text),
         Ok(Err(message)) => drop_in::fail(&message),
@@ -123,9 +138,12 @@ fn action(given: &Given) -> Result<Action, String> {
 }
 
 fn help(command: Option<&Command>) -> String {
-    if let Some(Command { name, about, flags }) = command {
-        return format!("{USAGE} {name} …\n\n{about}\n\n{}", drop_in::flag_list(flags));
-    }
-    let commands: String = COMMANDS.iter().map(|c| format!("  {}\n        {}\n", c.name, c.about)).collect();
-    format!("{USAGE} COMMAND …\n\nCommands (each takes -h):\n{commands}\nFlags:\n{}", drop_in::flag_list(COMMON))
+    let (head, flags, example) = match command {
+        Some(Command { name, about, example, flags }) => (format!("{name} …\n\n{about}\n"), *flags, *example),
+        None => {
+            let list = String::from_iter(COMMANDS.iter().map(|c| format!("  {}\n        {}\n", c.name, c.about)));
+            (format!("COMMAND …\n\n{}\n\nCommands (each takes -h):\n{list}", TOOL.about), COMMON, TOOL.example)
+        }
+    };
+    format!("{USAGE} {head}\nFlags:\n{}\n{}\n", drop_in::flag_list(flags), drop_in::example(example))
 }

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use hopline_cluster::{Brokers, Standing};
 use hopline_inspect::why::{self, Finding};
-use hopline_journey::clock_ms;
-use hopline_runtime::{text, values};
+use hopline_runtime::{clock_ms, text, values};
 
-use crate::args::KafkaArgs;
-use crate::output::{self, Format, tell};
+use crate::args::{FormatArgs, KafkaArgs};
+use crate::output::{self, coverage, tell};
 use crate::{Exit, block_on, unless_closed};
 
 /// Say why a consumer group is not moving, for each partition, and what to do
@@ -21,14 +20,14 @@ pub struct Args {
     /// Abort each transaction that is shown to hang, after showing the plan and asking
     #[arg(long)]
     abort: bool,
-    /// Do not ask before aborting
+    /// Do not ask first; the question comes before an abort
     #[arg(long, requires = "abort")]
     yes: bool,
     /// How long a group that is behind gets to commit, before it is said not to move
     #[arg(long, value_name = "DURATION", default_value = "6s", value_parser = wait)]
     wait: Duration,
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
+    #[command(flatten)]
+    output: FormatArgs,
     #[command(flatten)]
     kafka: KafkaArgs,
 }
@@ -42,9 +41,9 @@ impl Args {
         let settings = self.kafka.settings()?;
         let brokers = Brokers::connect(&settings).await?;
         let mut answer = why::ask(&brokers, self.group.as_deref(), self.wait).await?;
-        unless_closed(output::why::write(&answer.findings, self.format, &self.kafka.words(&settings)))?;
+        unless_closed(output::why::write(&answer.findings, self.output.format, &self.kafka.words(&settings)))?;
         answer.notes.iter().for_each(|note| tell(note));
-        answer.problems.iter().for_each(|problem| tell(&format!("not read: {problem}")));
+        let has_read_all = coverage::tell_unread(&answer.problems) == Exit::Fine;
 
         let mut failed = false;
         if self.abort {
@@ -61,7 +60,7 @@ impl Args {
                 }
             }
         }
-        Ok(if failed || !answer.problems.is_empty() || answer.findings.iter().any(Finding::is_incomplete) {
+        Ok(if failed || !has_read_all || answer.findings.iter().any(Finding::is_incomplete) {
             Exit::Incomplete
         } else if answer.findings.iter().all(Finding::is_fine) {
             Exit::Fine

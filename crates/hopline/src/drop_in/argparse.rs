@@ -10,6 +10,7 @@ use super::Flag;
 pub struct Command {
     pub name: &'static str,
     pub about: &'static str,
+    pub example: &'static str,
     pub flags: &'static [Flag],
 }
 

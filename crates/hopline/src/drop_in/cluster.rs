@@ -6,8 +6,8 @@ use std::path::Path;
 use hopline_cluster::{Brokers, Error, Settings};
 
 use super::Flag;
+use crate::args::kafka;
 use crate::block_on;
-use crate::output;
 
 pub const BOOTSTRAP: Flag =
     Flag::value("bootstrap-server", "HOST:PORT,…", "Brokers to start from (or HOPLINE_KAFKA_BOOTSTRAP_SERVERS)")
@@ -28,13 +28,7 @@ pub fn settings(bootstrap: Option<&str>, file: Option<&str>) -> Result<Settings,
     if bootstrap.is_none() && file.is_some() {
         return Err(Error::NoBootstrap);
     }
-    let variables = env::vars_os().filter(|_| file.is_none());
-    let variables = variables.map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-    let settings = Settings::load(bootstrap, file.map(Path::new), &[], variables)?;
-    for warning in settings.warnings() {
-        output::tell(&format!("warning: {warning}"));
-    }
-    Ok(settings)
+    kafka::load(bootstrap, file.map(Path::new), &[], env::vars_os().filter(|_| file.is_none()))
 }
 
 pub fn with_brokers<T>(

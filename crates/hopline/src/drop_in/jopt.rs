@@ -5,7 +5,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use super::Flag;
+use super::{Flag, Tool};
 
 /// The flags of one command line. Errors are in jopt-simple's words.
 #[derive(Debug)]
@@ -55,9 +55,10 @@ impl Given {
     }
 
     /// Answers `--help`, `--version` and an empty command line, if this is one of them.
-    pub fn help_or_version(&self, arguments: &[OsString], about: &str, flags: &[Flag]) -> Option<ExitCode> {
+    pub fn help_or_version(&self, arguments: &[OsString], tool: &Tool) -> Option<ExitCode> {
         if arguments.is_empty() || self.has("help") {
-            return Some(usage(about, flags));
+            let (flags, example) = (super::flag_list(tool.flags), super::example(tool.example));
+            return Some(super::fail(&format!("{}\n\nFlags:\n{flags}\n{example}", tool.about)));
         }
         self.has("version").then(super::version)
     }

@@ -1,5 +1,7 @@
 //! What an answer covered, on stderr.
 
+use std::fmt::Display;
+
 use bytesize::ByteSize;
 use hopline_journey::{Counts, Coverage};
 use hopline_runtime::text;
@@ -41,10 +43,12 @@ pub fn tell_coverage(coverage: &Coverage, earlier: &str) -> Exit {
     } else if counts.read == 0 && coverage.period.from.is_some() {
         tell(&format!("note: no record is that new; {earlier}"));
     }
-    for problem in &coverage.problems {
-        tell(&format!("not read: {problem}"));
-    }
-    if coverage.problems.is_empty() { Exit::Fine } else { Exit::Incomplete }
+    tell_unread(&coverage.problems)
+}
+
+pub fn tell_unread(problems: &[impl Display]) -> Exit {
+    problems.iter().for_each(|problem| tell(&format!("not read: {problem}")));
+    if problems.is_empty() { Exit::Fine } else { Exit::Incomplete }
 }
 
 fn tell_some(lines: impl ExactSizeIterator<Item = String>) {

@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 
 use hopline_inspect::why::Finding;
-use hopline_journey::clock_ms;
-use hopline_runtime::text;
+use hopline_runtime::{clock_ms, text};
 use serde_json::json;
 
 use super::{Format, Rows};

@@ -18,5 +18,6 @@ mod program;
 mod reader;
 mod security;
 mod serve;
+mod system;
 mod tools;
 mod why;

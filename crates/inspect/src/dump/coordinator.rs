@@ -2,25 +2,15 @@
 
 use std::collections::HashMap;
 
+use hopline_segment::internal::TransactionState;
 use hopline_wire::{Schema, Stored, Value, WireError};
 
 use super::decoder::{Pair, Shown, TOMBSTONE, versioned};
 use super::segment::Entry;
 use super::{Release, Stop};
 
-const STATES: [&str; 8] = [
-    "Empty",
-    "Ongoing",
-    "PrepareCommit",
-    "PrepareAbort",
-    "CompleteCommit",
-    "CompleteAbort",
-    "Dead",
-    "PrepareEpochFence",
-];
-
 pub fn transaction_state(value: &Value) -> Option<&'static str> {
-    STATES.get(value.get("TransactionStatus").int::<usize>()?).copied()
+    TransactionState::from_number(value.get("TransactionStatus").int()?).map(TransactionState::name)
 }
 
 pub struct Coordinator {

@@ -5,13 +5,10 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use hopline_segment::internal::TRANSACTIONS_TOPIC;
-use hopline_segment::internal::TransactionRecord;
 use hopline_segment::{LogStarts, Partition, base_offset, high_watermarks, log_starts};
-use hopline_wire::Scratch;
 
-use super::entry::Entry;
 use super::files::{Segment, misnamed_offset};
-use super::{Bound, Coordinators, FileLog, Finding, Log, Name, Output, Place, Scope, Visitor};
+use super::{Bound, FileLog, Finding, Name, Scope};
 
 const EXPECTED: &str = "give segment files (.log), a partition's folder such as orders-0, or a broker's log directory";
 const COMPANIONS: [&str; 5] = ["index", "timeindex", "txnindex", "snapshot", "metadata"];
@@ -20,7 +17,7 @@ const COMPANIONS: [&str; 5] = ["index", "timeindex", "txnindex", "snapshot", "me
 pub struct Found {
     pub logs: Vec<FileLog>,
     /// With whether it lies in a directory that was asked for, so that its damage counts.
-    state_logs: Vec<(FileLog, bool)>,
+    pub(super) state_logs: Vec<(FileLog, bool)>,
     pub findings: Vec<Finding>,
 }
 
@@ -196,56 +193,6 @@ impl FileLog {
     fn new(name: Name, segments: Vec<Segment>) -> Self {
         let (snapshots, bound) = (Vec::new(), Bound::SegmentEnd);
         Self { name, segments, snapshots, bound, is_loose: false, checkpointed_start: 0, checkpointed_end: None }
-    }
-}
-
-impl Found {
-    /// Reads the partitions of `__transaction_state` that lie beside the logs.
-    pub fn coordinators(&self, output: &mut dyn Output) -> io::Result<Coordinators> {
-        let mut coordinators = Coordinators::default();
-        for (log, is_asked) in &self.state_logs {
-            let (coordinators, scratch) = (&mut coordinators, Scratch::new());
-            log.read(&mut StateReader { coordinators, name: &log.name, is_asked: *is_asked, output, scratch })?;
-        }
-        coordinators.tell_limits(output);
-        Ok(coordinators)
-    }
-}
-
-struct StateReader<'a> {
-    coordinators: &'a mut Coordinators,
-    name: &'a Name,
-    is_asked: bool,
-    output: &'a mut dyn Output,
-    scratch: Scratch,
-}
-
-impl Visitor for StateReader<'_> {
-    fn entry(&mut self, entry: &Entry<'_>, place: Place<'_>) -> io::Result<()> {
-        let mut fault = None;
-        for record in entry.records(&mut self.scratch) {
-            let taken = record.map_err(|error| error.to_string()).and_then(|record| {
-                let state = TransactionRecord::decode(record.key.unwrap_or_default(), record.value);
-                if let Some(state) = state.map_err(|error| error.to_string())? {
-                    self.coordinators.feed(record.offset, record.timestamp, state);
-                }
-                Ok(())
-            });
-            fault = fault.or(taken.err());
-        }
-        if let Some(cause) = fault {
-            self.finding(entry.damage(self.name, place, cause));
-        }
-        Ok(())
-    }
-
-    fn finding(&mut self, finding: Finding) {
-        self.output.finding(match finding {
-            Finding::Damage(text) | Finding::Unread(text) if !self.is_asked => {
-                Finding::Note(format!("ids and states may be missing: {text}"))
-            }
-            finding => finding,
-        });
     }
 }
 

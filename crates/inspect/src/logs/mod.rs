@@ -12,6 +12,7 @@ mod inspection;
 mod ledger;
 pub mod rows;
 mod spool;
+mod state;
 #[cfg(test)]
 mod tests;
 mod walk;

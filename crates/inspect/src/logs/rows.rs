@@ -154,11 +154,11 @@ fn place(name: &Name) -> [Value; 3] {
     [topic.into(), partition.into(), name.path.as_ref().map(|path| path.to_string_lossy()).into()]
 }
 
-/// The text and its encoding, by the rule that keys have everywhere.
+/// The text and its encoding.
 fn shown(bytes: Option<&[u8]>) -> [Value; 2] {
     let Some(bytes) = bytes else { return [Value::Null, Value::Null] };
-    match str::from_utf8(bytes) {
-        Ok(text) if !text.starts_with('\0') => [text.into(), "text".into()],
-        _ => [hex::encode(bytes).into(), "hex".into()],
+    match hopline_runtime::text::as_text(bytes) {
+        Some(text) => [text.into(), "text".into()],
+        None => [hex::encode(bytes).into(), "hex".into()],
     }
 }

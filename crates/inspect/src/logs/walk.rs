@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use hopline_wire::{BatchError, BatchHeader};
+use hopline_wire::{BatchError, BatchHeader, MARKER_BYTES};
 
 use super::entry::Head;
-use super::window::{MARKER_BYTES, Window};
+use super::window::Window;
 use super::{Finding, Place, Scope, Visitor};
 
 pub struct Walk<'a> {

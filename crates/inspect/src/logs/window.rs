@@ -4,13 +4,12 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::time::Duration;
 
-use hopline_wire::{BatchError, BatchHeader, Scratch, legacy};
+use hopline_wire::{BatchError, BatchHeader, MARKER_BYTES, Scratch, legacy};
 
 use super::entry::Entry;
 
 /// Small enough to be still in the processor's cache when its checksums are computed.
 const WINDOW_BYTES: usize = 256 << 10;
-pub const MARKER_BYTES: usize = 78;
 /// A length above this gets no memory until the checksum has borne it out.
 const TRUSTED_BYTES: usize = 4 << 20;
 /// How long a broker is given to finish a write, if the file has changed within `LIVE_TIME`.

@@ -3,11 +3,10 @@
 use std::io;
 
 use hopline_cluster::{Brokers, Extent, Fault};
-use hopline_wire::{BatchError, BatchHeader, Scratch};
+use hopline_wire::{BatchError, BatchHeader, MARKER_BYTES, Scratch};
 use tokio::runtime::Runtime;
 
 use super::entry::Entry;
-use super::window::MARKER_BYTES;
 use super::{Bound, End, Finding, Log, Name, Place, Scope, Visitor};
 
 pub struct WireLog<'a> {

@@ -49,12 +49,25 @@ pub struct Answer {
 }
 
 #[derive(Default)]
-struct Look {
+pub(super) struct Look {
     places: BTreeMap<(String, TopicPartition), Result<Place, String>>,
-    problems: Vec<String>,
+    pub problems: Vec<String>,
 }
 
 impl Look {
+    /// How a place stood at this look, which a later one found as `after`.
+    pub fn before(&self, key: &(String, TopicPartition), after: &Place) -> Result<Place, String> {
+        match (self.places.get(key), self.problems.first()) {
+            (Some(place), _) => place.clone(),
+            (None, Some(problem)) => Err(format!("the look before may have missed the group ({problem}); run again")),
+            // The group took this partition between the looks, so no transaction has held it for both.
+            (None, None) => {
+                let span = Span { end: after.span.stable, ..after.span.clone() };
+                Ok(Place { committed: None, span, pending: None, ..after.clone() })
+            }
+        }
+    }
+
     /// So that a move since `earlier` still counts.
     fn with_offsets_of(mut self, earlier: &Look) -> Look {
         for (key, place) in &mut self.places {
@@ -117,14 +130,9 @@ pub async fn abort(brokers: &Brokers, hanging: &Standing) -> Result<(), AbortErr
 async fn compare(brokers: &Brokers, first: &Look, second: &Look, nexts: &mut Nexts) -> Answer {
     let (mut findings, mut pairs) = (Vec::new(), Vec::new());
     for (key, after) in &second.places {
-        match (first.places.get(key), after) {
-            (_, Err(why)) | (Some(Err(why)), _) => findings.push(Finding::unread(&key.0, &key.1, why.clone())),
-            (Some(Ok(before)), Ok(after)) => pairs.push((key, before.clone(), after)),
-            // The group took this partition between the looks, so no transaction has held it for both.
-            (None, Ok(after)) => {
-                let span = Span { end: after.span.stable, ..after.span.clone() };
-                pairs.push((key, Place { committed: None, span, pending: None, ..after.clone() }, after));
-            }
+        match after.as_ref().map_err(String::clone).and_then(|after| Ok((key, first.before(key, after)?, after))) {
+            Ok(pair) => pairs.push(pair),
+            Err(why) => findings.push(Finding::unread(&key.0, &key.1, why)),
         }
     }
 

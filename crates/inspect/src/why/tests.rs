@@ -1,5 +1,6 @@
 use hopline_cluster::{GroupKind, Producer, Span, Standing, Transaction};
 
+use super::ask::Look;
 use super::reason::{Holder, Place};
 use super::{Finding, Verdict, judge};
 
@@ -145,4 +146,12 @@ fn it_names_the_culprit_and_keeps_names_as_text_in_commands() {
     }
     let still = finding("3/9/9", "same", "4").detail(0);
     assert_eq!(still, "offset 4 is next, and its commit did not move between the looks; app at 10.0.0.1 holds it");
+}
+
+#[test]
+fn a_group_is_new_only_if_the_look_before_could_have_seen_it() {
+    let (key, after, mut look) = (("ship".to_owned(), ("t".to_owned(), 0)), place("5/5/9 hangs"), Look::default());
+    assert!(Finding::new("ship", &look.before(&key, &after).unwrap(), after.clone(), None).is_fine());
+    look.problems.push("broker 2 is down".to_owned());
+    assert!(look.before(&key, &after).is_err_and(|why| why.contains("broker 2 is down")));
 }

@@ -16,7 +16,7 @@ use crate::names::{Name, Names};
 use crate::options::Options;
 use crate::rights::changelogs_of;
 use crate::route::Step;
-use crate::topics::{is_named_after, is_topic_name, is_wanted, scope};
+use crate::topics::{is_named_after, is_wanted, scope};
 
 /// How Spring and Kafka Connect's users name a topic's retry and dead-letter topics.
 const DETOUR_SUFFIXES: [&str; 7] = ["-retry", "-retry-0", ".retry", "-dlt", ".DLT", "-dlq", ".dlq"];
@@ -91,8 +91,7 @@ pub fn first_questions(options: &Options) -> Questions {
 }
 
 fn configured(options: &Options) -> impl Iterator<Item = Probe> {
-    let routed = options.routes.iter().flat_map(|route| route.topics().chain(route.dead_letters()));
-    let named: BTreeSet<&str> = routed.chain([options.marker_topic.as_str()]).collect();
+    let named: BTreeSet<&str> = options.named_topics().chain([options.marker_topic.as_str()]).collect();
     let described =
         |topic: &String| Probe::new(format!("topic {topic}"), Right::topic(Describe, access::Name::literal(topic)));
     let what = match options.topics {
@@ -109,7 +108,7 @@ fn general(options: &Options, log: &Log, names: &Names) -> Vec<Probe> {
     let seen: BTreeSet<Name> = log.partitions.keys().map(|(topic, _)| *topic).chain(marked).collect();
     let unlisted = seen.into_iter().map(|topic| names.text(topic)).filter(|topic| {
         log.selection.read.binary_search_by(|read| read.as_str().cmp(topic)).is_err()
-            && is_topic_name(topic)
+            && hopline_wire::is_topic_name(topic)
             && is_wanted(options, topic)
     });
     let unreadable = log.unreadable.iter().map(|topic| names.text(*topic));

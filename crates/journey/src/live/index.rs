@@ -7,12 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::keys::{Key, Table, last_id};
 use super::marks::Mark;
+use super::revise::FACTS_MAX;
 use super::store::Snapshot;
 use crate::encoding::decode;
-use crate::judge::Index;
+use crate::judge::{Index, Lookups};
 use crate::names::Name;
 use crate::record::{Break, Fact, Id, Position};
 use crate::trace::{Sighting, Trace};
+
+/// How many facts one round of judging keeps at hand for its look-ups.
+const LOOKUP_FACTS_MAX: usize = 10 * FACTS_MAX;
 
 /// `F` is a [`Fact`], or a reference to one.
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,6 +70,10 @@ impl Piece {
 }
 
 impl Snapshot {
+    pub fn lookups(&self) -> Lookups<'_> {
+        Lookups::new(self, LOOKUP_FACTS_MAX)
+    }
+
     /// Calls `visit` with the trace and the time before which it was cut, if it is stored.
     pub fn with_trace<T>(
         &self,

@@ -24,6 +24,8 @@ const AUDIT_TRACES: usize = 500;
 const JOBS_MAX: usize = 10_000;
 /// Jobs on one partition that are this close become one.
 const JOIN_OFFSETS: i64 = 16;
+/// A new job is compared with so many of the latest.
+const JOIN_JOBS_MAX: usize = 64;
 
 /// Work on every trace that has a record in some offsets. It is stored, and so outlives a restart.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,7 +88,7 @@ impl Core {
                 && other.offsets.start <= job.offsets.end.saturating_add(JOIN_OFFSETS)
                 && job.offsets.start <= other.offsets.end.saturating_add(JOIN_OFFSETS)
         };
-        match self.jobs.iter_mut().rev().take(64).find(joins) {
+        match self.jobs.iter_mut().rev().take(JOIN_JOBS_MAX).find(joins) {
             Some(other) => {
                 other.offsets = other.offsets.start.min(job.offsets.start)..other.offsets.end.max(job.offsets.end)
             }

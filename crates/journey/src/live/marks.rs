@@ -8,7 +8,7 @@ use crate::names::Name;
 use crate::record::{Fact, Id, Role};
 use crate::report::{Delivered, Histogram};
 use crate::route::StepKey;
-use crate::time::{Period, Window};
+use crate::time::{Period, Window, minute};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Mark {
@@ -145,10 +145,6 @@ impl Mark {
             _ => [None, None],
         }
     }
-}
-
-pub fn minute(time_ms: i64) -> i64 {
-    Window::MINUTE.start(time_ms).unwrap_or(time_ms)
 }
 
 /// The entries by which searches and other traces find these facts, sorted.

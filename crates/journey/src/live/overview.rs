@@ -6,15 +6,14 @@ use std::io;
 use hopline_cluster::GroupKind;
 
 use super::keys::{Key, Table};
-use super::marks::{Counted, Sums, minute};
+use super::marks::{Counted, Sums};
 use super::{Delivery, GroupLag, Overview, Point, Series, StepSummary, TopicSummary, View, Writes};
 use crate::encoding::decode;
 use crate::error::Error;
 use crate::judge::offsets_on;
 use crate::names::Name;
 use crate::route::{Step, StepKey};
-
-const MINUTE_MS: i64 = 60_000;
+use crate::time::{MINUTE_MS, minute};
 
 impl View {
     pub fn overview(&self, from_ms: i64) -> Result<Overview, Error> {

@@ -19,8 +19,6 @@ use crate::trace::{Lineage, TooTangled, Trace};
 
 /// A trace is loaded and stored whole at every change, so beyond this many facts its oldest are let go.
 pub const FACTS_MAX: usize = 10_000;
-/// How many facts one round of judging keeps at hand for its look-ups.
-pub const LOOKUP_FACTS_MAX: usize = 10 * FACTS_MAX;
 /// About what the store spends on an entry, besides its key and value.
 const ENTRY_BYTES: usize = 12;
 
@@ -50,7 +48,7 @@ impl Tracker {
             batch: self.store.batch(),
             changes: self.journal.next_changes(),
             snapshot,
-            lookups: Lookups::new(snapshot, LOOKUP_FACTS_MAX),
+            lookups: snapshot.lookups(),
             suggests: self.options.routes.is_empty(),
             sums: HashMap::default(),
         };

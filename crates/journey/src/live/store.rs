@@ -10,9 +10,10 @@ use fjall::compaction::Leveled;
 use fjall::config::{BlockSizePolicy, CompressionPolicy, FilterPolicy};
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable, Slice};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::keys::{Key, Table};
-use crate::encoding::encode;
+use crate::encoding::{decode, encode};
 
 const CACHE_BYTES: u64 = 32 << 20;
 /// While a long compaction holds up the flushes, a write waits until no more than this is in memory.
@@ -131,6 +132,10 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn get(&self, table: Table, key: &Key) -> io::Result<Option<Slice>> {
         self.inner.get(self.store.table(table), key).map_err(plain)
+    }
+
+    pub fn value<T: DeserializeOwned>(&self, table: Table, key: &Key) -> io::Result<Option<T>> {
+        self.get(table, key)?.map(|bytes| decode(&bytes)).transpose()
     }
 
     pub fn range(

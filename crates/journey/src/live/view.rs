@@ -6,7 +6,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::keys::{Key, Table, last_id, number_before_id};
-use super::revise::{FACTS_MAX, LOOKUP_FACTS_MAX};
+use super::revise::FACTS_MAX;
 use super::state::TopicState;
 use super::store::Snapshot;
 use super::{DataDir, Status, Tracker};
@@ -182,7 +182,7 @@ impl View {
         let stored = |source: io::Error| self.failed(source);
         let ids = self.ids_for(report, period, &space).map_err(stored)?;
         let (mut tally, mut rows) = (Tally::new(report, window, period), Writer::new(&space));
-        let mut lookups = Lookups::new(&self.snapshot, LOOKUP_FACTS_MAX);
+        let mut lookups = self.snapshot.lookups();
         ids.each_group(ALL_KEYS, 1, |group| {
             let add = |judged: &Judged<'_, '_>, period: Period| {
                 tally.period = period;
@@ -190,8 +190,7 @@ impl View {
                     Report::StuckTrace => StuckRow::of_trace(judged, &self.situation, period, self.keys)
                         .iter()
                         .try_for_each(|row| row.write_to(&mut rows))?,
-                    Report::Delivery => tally.add_delivery(judged, &self.situation),
-                    _ => tally.add_flow(judged.trace, &self.situation),
+                    _ => tally.add(judged, &self.situation),
                 }
                 Ok(())
             };
@@ -237,7 +236,7 @@ impl View {
         period: Period,
         mut visit: impl FnMut(&Judged<'_, '_>, Period) -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut lookups = Lookups::new(&self.snapshot, LOOKUP_FACTS_MAX);
+        let mut lookups = self.snapshot.lookups();
         ids.try_for_each(|id| self.judge(id?, period, &mut lookups, &mut visit))
     }
 
@@ -253,7 +252,7 @@ impl View {
         let visited = self.snapshot.with_trace(id, |trace, cut_before| {
             let period = Period { from: period.from.max(self.status.coverage.period.from).max(cut_before), ..period };
             let lineage = &Lineage::new(trace);
-            // Storing cuts a trace until it can be matched.
+            // Storing cuts a trace until it can be matched. One that new routes tangle is cut when it is judged again.
             let mut claims = trace.claims(lineage, &situation.steps, situation.skew_ms).unwrap_or_default();
             // An older record may have lost its evidence, so it gets no verdict.
             claims.retain(|claim| period.from.is_none_or(|from| trace.records[claim.record].timestamp >= from));

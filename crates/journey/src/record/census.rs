@@ -8,7 +8,7 @@ use hopline_cluster::Outcome;
 use hopline_isotope::format::Faults;
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Break, Fact, key};
+use super::{Body, Break, Fact};
 use crate::names::{NAMES_MAX, Name};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -84,7 +84,8 @@ impl Census {
         if !faults.is_empty() {
             faults.iter().for_each(|fault| *counts.bad_headers.entry(fault.name().into()).or_default() += 1);
         }
-        counts.binary_keys += u64::from(reported && fact.key.is_some_and(|key| key::as_text(key).is_none()));
+        counts.binary_keys +=
+            u64::from(reported && fact.key.is_some_and(|key| hopline_runtime::text::as_text(key).is_none()));
         self.has_sources |= !fact.sources.is_empty();
         self.breaks.extend(fact.sign_of_break().map(|sign| (fact.at.topic, sign)));
         self.pipelines.extend(fact.stamp().map(|stamp| stamp.label.pipeline));

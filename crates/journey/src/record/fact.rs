@@ -178,6 +178,11 @@ impl Fact<'_> {
 }
 
 impl Stamp {
+    /// The hop count that a marker with no offset gives for this record: the length of its list, if it has one.
+    pub fn marked_hop_count(&self) -> Option<u32> {
+        u32::try_from(self.hops.len()).ok().filter(|hops| *hops > 0).or(self.label.hop_count)
+    }
+
     /// The ids of the record's own hop.
     pub fn own_ids(&self) -> Option<HopIds> {
         self.ids.filter(|ids| ids.index + 1 == self.hops.len())

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use hopline_runtime::text::as_text;
 use ring::hmac;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -111,11 +112,6 @@ impl Shown {
         }
         Shown { text, encoding }
     }
-}
-
-/// None for binary bytes. A leading zero is a schema registry's frame, or a small number.
-pub(super) fn as_text(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes).ok().filter(|text| !text.starts_with('\0'))
 }
 
 #[cfg(test)]

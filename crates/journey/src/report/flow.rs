@@ -5,7 +5,7 @@ use super::tally::{Key, Tally};
 use crate::judge::Situation;
 use crate::names::Name;
 use crate::record::{Fact, Hop, Label};
-use crate::time::Window;
+use crate::time::minute;
 use crate::trace::{Lineage, Trace};
 
 impl Tally {
@@ -47,7 +47,7 @@ pub fn footprint(trace: &Trace<'_>, situation: &Situation) -> Vec<(i64, impl Ord
     let mut parts = Vec::new();
     let mut add = |time: i64, label: Label, consumer: Name, latency: Option<i64>| {
         let names = [label.pipeline, label.topic, label.origin_service, label.service, consumer];
-        parts.push((Window::MINUTE.start(time).unwrap_or(time), (names, label.hop_count, latency)));
+        parts.push((minute(time), (names, label.hop_count, latency)));
     };
     if !trace.is_untraced() {
         let label_of = trace.labeller(&situation.steps);

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::durations::Durations;
 use super::{Report, Row};
 use crate::error::Error;
+use crate::judge::{Judged, Situation};
 use crate::names::{Name, Names};
 use crate::record::Id;
 use crate::time::{Period, Window};
@@ -61,6 +62,13 @@ impl Tally {
     /// Keeps only the rows of the windows with these starts.
     pub fn only(self, windows: BTreeSet<i64>) -> Tally {
         Tally { only: Some((windows, Box::default())), ..self }
+    }
+
+    pub fn add(&mut self, judged: &Judged<'_, '_>, situation: &Situation) {
+        match self.report {
+            Report::Delivery => self.add_delivery(judged, situation),
+            _ => self.add_flow(judged.trace, situation),
+        }
     }
 
     pub(super) fn count(&mut self, key: Key, trace: Id, duration_ms: Option<i64>) -> &mut Sums {

@@ -39,6 +39,11 @@ impl Route {
     pub fn dead_letters(&self) -> impl Iterator<Item = &str> {
         self.legs.iter().flat_map(|leg| &leg.dead_letters).map(String::as_str)
     }
+
+    /// Its topics, and then its dead-letter topics.
+    pub(crate) fn named_topics(&self) -> impl Iterator<Item = &str> {
+        self.topics().chain(self.dead_letters())
+    }
 }
 
 impl fmt::Display for Route {

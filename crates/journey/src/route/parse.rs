@@ -8,7 +8,6 @@ use super::{Leg, Route};
 
 /// Characters that end a bare name. A name that holds one is written as a JSON string.
 const PUNCTUATION: &str = ">|!?[]:,\"";
-const TOPIC_CHARS_MAX: usize = 249;
 
 /// A mistake in a route, shown with a pointer to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -130,8 +129,7 @@ impl Parser<'_> {
     fn topic(&mut self) -> Result<String, RouteError> {
         let start = self.skip_space();
         let topic = self.name("a topic")?;
-        let legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-        if topic.is_empty() || topic.len() > TOPIC_CHARS_MAX || !topic.chars().all(legal) {
+        if !hopline_wire::is_topic_name(&topic) {
             return Err(self.error(start, "a topic's name is 1 to 249 letters, digits, `.`, `_` or `-`"));
         }
         Ok(topic)

@@ -49,12 +49,7 @@ fn share_out(markers: &[(Reading, i64)], trace: &Trace<'_>, claims: &mut [Claim<
     let mut waiting: SmallVec<[(Reading, usize, usize); 4]> = SmallVec::new();
     for (index, claim) in claims.iter().enumerate() {
         if let Some(stamp) = trace.records[claim.record].stamp() {
-            let listed = u32::try_from(stamp.hops.len()).ok().filter(|hops| *hops > 0);
-            waiting.push((
-                reading(claim.step.service, stamp.label, listed.or(stamp.label.hop_count)),
-                claim.record,
-                index,
-            ));
+            waiting.push((reading(claim.step.service, stamp.label, stamp.marked_hop_count()), claim.record, index));
         }
     }
     waiting.sort_unstable();

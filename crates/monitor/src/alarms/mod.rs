@@ -8,8 +8,7 @@ mod tests;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use hopline_journey::clock_ms;
-use hopline_runtime::text;
+use hopline_runtime::{clock_ms, text};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 use tracing::warn;

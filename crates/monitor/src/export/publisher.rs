@@ -4,8 +4,8 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use hopline_cluster::Settings;
-use hopline_journey::clock_ms;
 use hopline_journey::live::{RowFeed, View};
+use hopline_runtime::clock_ms;
 use tokio::task::{block_in_place, yield_now};
 use tokio::time::sleep;
 use tracing::warn;

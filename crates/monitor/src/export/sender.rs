@@ -4,9 +4,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hopline_journey::Error;
 use hopline_journey::live::SpanFeed;
-use hopline_journey::{Error, clock_ms};
-use hopline_runtime::Endpoint;
+use hopline_runtime::{Endpoint, clock_ms};
 use tokio::task::{block_in_place, yield_now};
 use tokio::time::{Instant, sleep};
 

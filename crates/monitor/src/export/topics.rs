@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use hopline_cluster::access::{Name, Need, Operation, Right};
 use hopline_cluster::{Brokers, Cursor, Fault, Outgoing, Settings, Tailed};
 use hopline_journey::live::{Change, Heard};
-use hopline_journey::{Report, TOPIC_PREFIX, clock_ms};
-use hopline_wire::BatchBuilder;
+use hopline_journey::{Report, TOPIC_PREFIX};
+use hopline_runtime::clock_ms;
+use hopline_wire::{BatchBuilder, java_partition};
 use kafka_protocol::ResponseError::{ClusterAuthorizationFailed, MessageTooLarge, TopicAuthorizationFailed};
 use tokio::task::block_in_place;
 
@@ -144,8 +145,8 @@ impl Topics {
                     continue;
                 }
                 // As Java's producer, and so as Flink.
-                let hash = murmur2::murmur2(key.as_bytes(), murmur2::KAFKA_SEED) as i32 & i32::MAX;
-                let batches = queues.entry((&topic.name, hash % topic.partitions)).or_default();
+                let partition = java_partition(key.as_bytes(), topic.partitions);
+                let batches = queues.entry((&topic.name, partition)).or_default();
                 let mut batch = batches.pop_back_if(|last| last.payload_bytes() + bytes <= BATCH_BYTES);
                 let tag = row.as_ref().map(|(_, tag)| (TAG_HEADER, Some(tag.as_bytes())));
                 let builder = batch.get_or_insert_with(|| BatchBuilder::new(0));

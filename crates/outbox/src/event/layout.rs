@@ -9,8 +9,6 @@ use bytes::Bytes;
 use super::{Column, Event, Kind, Record, Router, Row, Source, headers, text};
 use crate::{Encoding, Layout};
 
-const TOPIC_BYTES_MAX: usize = 249;
-
 /// A layout's columns, by name or by position.
 #[derive(Clone, Debug, Default)]
 pub struct Fields<T> {
@@ -188,9 +186,8 @@ impl Decoder {
             return Ok(topic.clone());
         }
         let topic = if self.layout == Layout::Debezium { self.router.topic(cell) } else { cell.to_owned() };
-        let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-        if ["", ".", ".."].contains(&&*topic) || topic.len() > TOPIC_BYTES_MAX || !topic.bytes().all(is_legal) {
-            let shown = String::from_iter(topic.chars().take(TOPIC_BYTES_MAX + 1));
+        if !hopline_wire::is_topic_name(&topic) {
+            let shown = String::from_iter(topic.chars().take(hopline_wire::TOPIC_NAME_MAX + 1));
             return Err(format!("{shown:?} is no topic name, which is 1 to 249 letters, digits, dots, _ and -"));
         }
         if topic.starts_with(crate::kafka::PREFIX) {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
-use hopline_wire::{BatchBuilder, BatchHeader, Codec, HeaderList};
+use hopline_wire::{BatchBuilder, BatchHeader, Codec, HeaderList, java_partition};
 
 use super::topics::{Topic, Topics};
 use crate::Partitioner;
@@ -33,12 +33,11 @@ pub type Queues<'e> = HashMap<(&'e str, i32), VecDeque<Packed>>;
 impl Partitioner {
     /// `None` if any will do.
     pub(crate) fn place(self, key: Option<&[u8]>, partitions: usize) -> Option<i32> {
-        let hash = match (self, key?) {
-            (Partitioner::Murmur2, key) => murmur2::murmur2(key, murmur2::KAFKA_SEED) & i32::MAX as u32,
-            (Partitioner::Crc32, []) => return None,
-            (Partitioner::Crc32, key) => crc32fast::hash(key),
-        };
-        Some((hash as usize % partitions) as i32)
+        match (self, key?) {
+            (Partitioner::Murmur2, key) => Some(java_partition(key, partitions as i32)),
+            (Partitioner::Crc32, []) => None,
+            (Partitioner::Crc32, key) => Some((crc32fast::hash(key) as usize % partitions) as i32),
+        }
     }
 }
 

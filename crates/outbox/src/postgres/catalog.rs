@@ -50,6 +50,11 @@ impl Table {
         format!("{}.{}", escape_identifier(&self.schema), escape_identifier(name))
     }
 
+    /// As a query takes it: 0, which matches nothing, for a table that does not exist.
+    pub fn oid_text(&self) -> String {
+        self.oid.unwrap_or(0).to_string()
+    }
+
     pub fn missing(&self, layout: Layout) -> Error {
         let columns = match layout {
             Layout::Hopline => {
@@ -96,7 +101,7 @@ impl Table {
             UNION SELECT 'has tables that inherit from it' FROM pg_inherits JOIN pg_class c ON c.oid = inhparent
                 WHERE inhparent = $1 AND relkind = 'r'";
         let names = text::to_array(Names::of(layout, router).required(router).into_iter().map(Some));
-        match db.query(ODD, &[&self.oid.unwrap_or(0).to_string(), &names]).await?.rows.pop() {
+        match db.query(ODD, &[&self.oid_text(), &names]).await?.rows.pop() {
             Some(odd) => {
                 Err(Error::setup(format!("{} {}, which CDC would not see; use --mode poll", self.sql, odd.string(0))))
             }
@@ -134,7 +139,7 @@ impl Table {
                     UNION SELECT refobjid FROM pg_depend JOIN pg_attrdef d ON d.oid = objid
                         WHERE (adrelid, adnum) = (attrelid, attnum)))
             FROM pg_attribute WHERE attrelid = $1 AND attname = $2";
-        let facts = db.query(ID, &[&self.oid.unwrap_or(0).to_string(), column]).await?.one()?;
+        let facts = db.query(ID, &[&self.oid_text(), column]).await?.one()?;
         let (table, column) = (&self.sql, escape_identifier(column));
         Err(Error::setup(match facts.text(2) {
             _ if is_polled && !facts.is_true(0) => {
@@ -148,6 +153,15 @@ impl Table {
             ),
             _ => return Ok(()),
         }))
+    }
+
+    /// Each with whether it is part of the primary key.
+    pub async fn writable_columns(&self, db: &mut Connection) -> Result<Vec<(String, bool)>> {
+        const COLUMNS: &str = "
+            SELECT attname, EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY (indkey))
+            FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum";
+        let rows = db.query(COLUMNS, &[&self.oid_text()]).await?.rows;
+        Ok(rows.iter().map(|row| (row.string(0), row.is_true(1))).collect())
     }
 
     /// `needs` has tables of this schema, each with a privilege.

@@ -184,7 +184,7 @@ impl Store<Event> for Lease<'_> {
 
     async fn mark_passed(&mut self, places: &[Place]) -> Result<()> {
         let (table, mut db) = (&self.session.state.table, self.session.begin().await?);
-        let places = text::to_array(places.iter().map(|place| Some(format!("{place:032x}"))));
+        let places = text::to_array(places.iter().map(|place| Some(poison::stored(*place))));
         let (poison, these) = (table.beside(POISON), "outbox = $1 AND place = ANY ($2)");
         db.query(&format!("UPDATE {poison} SET is_passed = true WHERE {these}"), &[&table.name, &places]).await?;
         db.query(

@@ -12,7 +12,7 @@ use super::state::{POISON, State};
 use crate::Layout;
 use crate::error::{Error, Result};
 use crate::event::{Event, text};
-use crate::rules::Row as _;
+use crate::rules::{Place, Row as _};
 
 pub const BLOCKING: &str = "blocking";
 pub const DEAD_LETTER: &str = "dead-letter";
@@ -39,6 +39,11 @@ pub struct Poison {
     pub key: Option<Vec<u8>>,
 }
 
+/// As the column `place` has it.
+pub fn stored(place: Place) -> String {
+    format!("{place:032x}")
+}
+
 /// Leaves an earlier verdict as it is, unless that was only that it blocks.
 pub async fn save(db: &mut Connection, table: &Table, event: &Event, cause: &str, verdict: &str) -> Result<()> {
     let cells =
@@ -52,7 +57,7 @@ pub async fn save(db: &mut Connection, table: &Table, event: &Event, cause: &str
          DO UPDATE SET verdict = $4, cause = $5, content = $9, is_passed = false WHERE p.verdict = '{BLOCKING}' OR p.is_passed",
         table.beside(POISON)
     );
-    let (place, name, is_message) = (format!("{:032x}", event.place()), event.name(), event.is_message.to_string());
+    let (place, name, is_message) = (stored(event.place()), event.name(), event.is_message.to_string());
     let cause = cause.replace('\0', "\\0");
     let given = [&*table.name, &place, &name, verdict, &cause, &is_message].map(Some);
     let optional = [record.map(|record| &*record.topic), key.as_deref(), content.as_deref()];
@@ -61,7 +66,7 @@ pub async fn save(db: &mut Connection, table: &Table, event: &Event, cause: &str
 
 pub async fn is_shown(db: &mut Connection, table: &Table, event: &Event) -> Result<bool> {
     let sql = format!("SELECT FROM {} WHERE outbox = $1 AND place = $2", table.beside(POISON));
-    Ok(db.query(&sql, &[&table.name, &format!("{:032x}", event.place())]).await?.count > 0)
+    Ok(db.query(&sql, &[&table.name, &stored(event.place())]).await?.count > 0)
 }
 
 pub async fn take_down(db: &mut Connection, table: &Table) -> Result<()> {
@@ -128,7 +133,7 @@ async fn emit(db: &mut Connection, state: &State, content: &Map<String, Value>) 
 async fn insert(db: &mut Connection, state: &State, content: &Map<String, Value>) -> Result<()> {
     let table = &state.table;
     table.check_rights(db, &[(&table.name, &["INSERT"])]).await?;
-    let mut columns = writable_columns(db, table).await?;
+    let mut columns = table.writable_columns(db).await?;
     columns.retain(|(name, _)| content.contains_key(name) && (name != "id" || state.layout == Layout::Debezium));
     let cell = |name: &str| match &content[name] {
         Value::Null => None,
@@ -151,13 +156,4 @@ async fn insert(db: &mut Connection, state: &State, content: &Map<String, Value>
     let values = Vec::from_iter(columns.iter().map(|(name, _)| cell(name)));
     let sql = format!("INSERT INTO {} ({names}) OVERRIDING SYSTEM VALUE VALUES ({places})", table.sql);
     db.query_nullable(&sql, &Vec::from_iter(values.iter().map(Option::as_deref))).await.map(drop)
-}
-
-/// Each with whether it is part of the primary key.
-pub async fn writable_columns(db: &mut Connection, table: &Table) -> Result<Vec<(String, bool)>> {
-    const COLUMNS: &str = "
-        SELECT attname, EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY (indkey))
-        FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum";
-    let rows = db.query(COLUMNS, &[&table.oid.unwrap_or(0).to_string()]).await?.rows;
-    Ok(rows.iter().map(|row| (row.string(0), row.is_true(1))).collect())
 }

@@ -106,10 +106,8 @@ impl Table<Event> for Polled<'_> {
             return Ok(Vec::new());
         }
         let ids = Vec::from_iter(pending.iter().filter_map(|row| row.row_id()?.parse::<i64>().ok()));
-        let runs = ids.chunk_by(|a, b| a.checked_add(1) == Some(*b));
-        let filter = match Vec::from_iter(
-            runs.take(RUNS_MAX + 1).map(|run| format!("id NOT BETWEEN {} AND {}", run[0], run[run.len() - 1])),
-        ) {
+        let tests = runs::of(&ids).map(|(first, last)| format!("id NOT BETWEEN {first} AND {last}"));
+        let filter = match Vec::from_iter(tests.take(RUNS_MAX + 1)) {
             few if few.len() <= RUNS_MAX => few.join(" AND "),
             // In this form, version 14 too looks the ids up by hash.
             _ => format!("(id = ANY ('{{{}}}')) IS NOT TRUE", Vec::from_iter(ids.iter().map(i64::to_string)).join(",")),

@@ -2,12 +2,16 @@
 //!
 //! A run has no gap, and ids are unique, so it can never take in a row that was committed late.
 
+/// The first and the last of each run in `ids`, as they are ordered.
+pub fn of(ids: &[i64]) -> impl Iterator<Item = (i64, i64)> {
+    ids.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|run| (run[0], run[run.len() - 1]))
+}
+
 /// The first and the last of each, as an array in SQL.
 pub fn array(mut ids: Vec<i64>) -> String {
     ids.sort_unstable();
     ids.dedup();
-    let runs =
-        ids.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|run| format!("{{{},{}}}", run[0], run[run.len() - 1]));
+    let runs = of(&ids).map(|(first, last)| format!("{{{first},{last}}}"));
     format!("{{{}}}", Vec::from_iter(runs).join(","))
 }
 

@@ -90,7 +90,7 @@ pub async fn membership(db: &mut Connection, table: &Table, publication: &str) -
             EXISTS (SELECT FROM pg_publication_tables t WHERE (t.pubname, schemaname, tablename) = (p.pubname, $3::text, $4::text)),
             coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NULL
         FROM pg_publication p LEFT JOIN pg_publication_rel r ON (prpubid, prrelid) = (p.oid, $2::oid) WHERE p.pubname = $1";
-    let oid = table.oid.unwrap_or(0).to_string();
+    let oid = table.oid_text();
     Ok(match db.query(PUBLICATION, &[publication, &oid, &table.schema, &table.name]).await?.rows.pop() {
         None => Err("does not exist"),
         Some(row) if !row.is_true(1) => Err("does not publish inserts"),

@@ -15,8 +15,10 @@ pub const STATE: &str = "hopline_outbox_state";
 pub const POISON: &str = "hopline_outbox_poison";
 /// Tells a database from its copies.
 pub const HOME: &str = "(SELECT system_identifier || '/' || current_database() FROM pg_control_system())";
-/// The first key of our advisory locks: "hopl".
+/// The first key of a leader's advisory lock: "hopl".
 const LOCK_CLASS: i32 = 0x686f_706c;
+/// The first key of the lock under which one `init` runs at a time.
+pub const INIT_LOCK_CLASS: i32 = LOCK_CLASS + 1;
 
 #[derive(Clone, Debug)]
 pub struct State {
@@ -180,5 +182,38 @@ impl Options {
             true => Ok(()),
             false => Err(Error::setup("--router, --key-format and --value-format are for --layout debezium")),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::Encoding;
+    use crate::event::Kind;
+    use crate::rules::Lsn;
+
+    #[test]
+    fn format_1_of_a_captured_outbox_opens_with_its_slot_and_its_router() {
+        let cells: BTreeMap<String, Option<String>> =
+            serde_json::from_str(include_str!("../../formats/1/cdc-state.json")).unwrap();
+        let row = Row::new(cells.iter().map(|(name, cell)| (&**name, Kind::Text, cell.as_deref().map(str::as_bytes))));
+        let table = Table { schema: "public".into(), name: "outbox".into(), sql: "public.outbox".into(), oid: Some(7) };
+        let state = State::of(&row, &table).unwrap();
+        let capture = Capture {
+            slot: "a_slot".into(),
+            publication: "a_publication".into(),
+            membership: "5/6/7".into(),
+            message_prefix: "outbox".into(),
+            keeps_rows: true,
+        };
+        assert_eq!((state.layout, state.capture.as_ref()), (Layout::Debezium, Some(&capture)));
+        assert_eq!(state.checkpoint_topic(), "hopline-outbox-0123456789abcdef");
+        assert!(matches!(&state.first, Some(Checkpoint::Cdc { position, .. }) if position.resume == Lsn(0xA0)));
+        let router = &state.router;
+        assert_eq!([router.key_encoding, router.value_encoding], [Encoding::JsonString, Encoding::Raw]);
+        assert_eq!(router.topic("order"), "shop.order");
+        assert_eq!(Some(router.to_json()), cells["router"]);
     }
 }

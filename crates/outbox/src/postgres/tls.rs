@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::pin::Pin;
 
-use hopline_runtime::tls::Store;
+use hopline_runtime::tls::{Store, system_roots};
 use openssl::error::ErrorStack;
 use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
 use openssl::ssl::{SslConnector, SslMethod, SslVerifyMode};
+use openssl::x509::X509VerifyResult;
 use openssl::x509::store::X509StoreBuilder;
-use openssl::x509::{X509, X509VerifyResult};
 use tokio::net::TcpStream;
 use tokio_openssl::SslStream;
 
@@ -63,7 +63,7 @@ fn connector(info: &Conninfo) -> Result<SslConnector> {
                     "sslmode=verify-ca needs sslrootcert; for a public authority use verify-full",
                 ));
             }
-            None => rustls_native_certs::load_native_certs().certs.iter().flat_map(|der| X509::from_der(der)).collect(),
+            None => system_roots(),
         };
         let mut store = X509StoreBuilder::new().map_err(unusable)?;
         roots.into_iter().try_for_each(|root| store.add_cert(root)).map_err(unusable)?;
@@ -76,12 +76,7 @@ fn connector(info: &Conninfo) -> Result<SslConnector> {
         let key = open("sslkey", key_path)?.key(info.key_password.as_ref());
         let key = key.map_err(|error| faulty("sslkey", key_path, &error))?;
         let identity = open("sslcert", path)?.identity(key).map_err(|error| faulty("sslcert", path, &error))?;
-        builder.set_certificate(&identity.chain[0]).map_err(unusable)?;
-        identity.chain[1..]
-            .iter()
-            .try_for_each(|issuer| builder.add_extra_chain_cert(issuer.clone()))
-            .map_err(unusable)?;
-        builder.set_private_key(&identity.key).map_err(unusable)?;
+        identity.install(&mut builder).map_err(unusable)?;
     }
     Ok(builder.build())
 }

@@ -7,19 +7,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-use memmap2::MmapMut;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Budget, Fault};
+use crate::buffers::{self, POOLED_BYTES};
 
 /// A request that fits here with its size is small, and outside the budget.
 const HEAD_BYTES: usize = 16 << 10;
 /// The most that is charged ahead of the bytes.
 const STEP_BYTES_MAX: usize = 1 << 20;
-/// The largest request that is kept on the heap.
-const HEAP_BYTES_MAX: usize = 2 << 20;
 /// So that a client cannot hold on to the budget by sending a byte now and then.
 const BYTES_PER_SECOND_MIN: f64 = 32_768.0;
 
@@ -44,8 +42,7 @@ struct Large {
 
 enum Buffer {
     Heap(Vec<u8>),
-    /// It takes memory only as it fills, and gives all of it back at once, which an allocator does not.
-    Mapped(MmapMut),
+    Mapped(buffers::Buffer),
 }
 
 impl AsRef<[u8]> for Large {
@@ -80,7 +77,9 @@ impl<R: AsyncRead + Unpin> Inbox<R> {
                 // A copy, since a part of it that is kept would hold on to the whole buffer.
                 return Ok(Bytes::copy_from_slice(&self.head.split_to(size)));
             }
-            self.large = Some(Large::new(&self.head.split(), size)?);
+            let large = Large::new(&self.head.split(), size);
+            self.large =
+                Some(large.inspect_err(|error| tracing::warn!("no memory for a request of {size} bytes: {error}"))?);
         }
         if let Some(large) = &mut self.large {
             large.read(&mut self.stream, &self.budget).await?;
@@ -111,9 +110,9 @@ impl<R: AsyncRead + Unpin> Inbox<R> {
 
 impl Large {
     fn new(start: &[u8], size: usize) -> io::Result<Large> {
-        let mut buffer = match size {
-            ..=HEAP_BYTES_MAX => Buffer::Heap(Vec::with_capacity(size)),
-            _ => Buffer::Mapped(MmapMut::map_anon(size)?),
+        let mut buffer = match size < *POOLED_BYTES.start() {
+            true => Buffer::Heap(Vec::with_capacity(size)),
+            false => Buffer::Mapped(buffers::Buffer::new(size)?),
         };
         match &mut buffer {
             Buffer::Heap(bytes) => bytes.extend_from_slice(start),

@@ -7,9 +7,11 @@ use std::iter;
 use std::sync::Once;
 
 use openssl::asn1::Asn1Time;
+use openssl::error::ErrorStack;
 use openssl::pkcs12::Pkcs12;
 use openssl::pkey::{PKey, Private};
 use openssl::provider::Provider;
+use openssl::ssl::SslContextBuilder;
 use openssl::x509::{X509, X509VerifyResult};
 
 use crate::Secret;
@@ -133,6 +135,21 @@ pub struct Identity {
     pub key: PKey<Private>,
     /// Never empty.
     pub chain: Vec<X509>,
+}
+
+impl Identity {
+    /// Makes it what this side of a connection shows.
+    pub fn install(&self, context: &mut SslContextBuilder) -> Result<(), ErrorStack> {
+        let mut chain = self.chain.iter();
+        chain.next().map(|leaf| context.set_certificate(leaf)).transpose()?;
+        chain.try_for_each(|issuer| context.add_extra_chain_cert(issuer.clone()))?;
+        context.set_private_key(&self.key)
+    }
+}
+
+/// The certificates that the system trusts.
+pub fn system_roots() -> Vec<X509> {
+    rustls_native_certs::load_native_certs().certs.iter().flat_map(|der| X509::from_der(der)).collect()
 }
 
 /// Java 8 and OpenSSL 1 encrypt stores with RC2 and DES. No TLS cipher suite of our build uses them.

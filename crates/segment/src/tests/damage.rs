@@ -1,4 +1,4 @@
-use hopline_wire::{BatchBuilder, BatchError, Marker};
+use hopline_wire::{BatchBuilder, Marker};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -80,7 +80,6 @@ fn a_piece_places_what_the_first_pass_did_not_look_at() {
     log.checkpoint("0\n1\norders 0 2\n");
     let survey = log.survey();
     assert_eq!((places(&survey), read(&survey).1), (vec![], 1));
-    assert_eq!(survey.pieces[0].damage(4, size, BatchError::Magic(9)).position as usize, 2 * size);
 }
 
 #[test]

@@ -7,13 +7,12 @@ use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use hopline_alarms::model::{DisabledOverride, Kind, Override, Reason, ShelvedOverride};
 use hopline_alarms::{Error, Listing, Operation, Origin, Query, View, Who};
-use hopline_journey::clock_ms;
-use hopline_runtime::values;
+use hopline_runtime::{clock_ms, values};
 use serde::Deserialize;
 use tokio::task::block_in_place;
 
+use super::Answer;
 use super::params::Params;
-use super::{Answer, DEFAULT_LIMIT, LIMIT_MAX, SKIP_MAX};
 use crate::guard::{User, way_back};
 use crate::{App, Failure, pages};
 
@@ -47,8 +46,8 @@ pub fn view(text: &str) -> Result<View, &'static str> {
 pub async fn list(State(app): State<App>, uri: Uri) -> Answer<Listing> {
     let params = Params::of(&uri, &["view", "q", "skip", "limit"])?;
     let query = Query::new(params.get("view", view)?.unwrap_or_default(), &params.text("q").unwrap_or_default());
-    let (skip, limit) = (params.number("skip", 0..=SKIP_MAX)?, params.number("limit", 1..=LIMIT_MAX)?);
-    Ok(Json(block_in_place(|| app.monitor.alarms().list(&query, skip.unwrap_or(0), limit.unwrap_or(DEFAULT_LIMIT)))))
+    let (skip, limit) = (params.skip()?, params.limit()?);
+    Ok(Json(block_in_place(|| app.monitor.alarms().list(&query, skip, limit))))
 }
 
 pub async fn by_program(

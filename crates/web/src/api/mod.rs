@@ -5,25 +5,21 @@ mod params;
 pub(crate) mod report;
 mod transactions;
 
-use std::convert::Infallible;
-
 use axum::extract::State;
 use axum::http::Uri;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use hopline_journey::live::{Overview, Series, Status, StepName, StuckGroup};
 use hopline_journey::{Coverage, Found, Reason, StuckRow, Wanted};
+use hopline_runtime::clock_ms;
 use hopline_runtime::values::{self, Time};
 use serde::{Deserialize, Serialize};
 
-use self::params::Params;
+use self::params::{LIMIT_MAX, Params};
 use crate::{App, Failure};
 
 const MINUTE_MS: i64 = 60_000;
 const DEFAULT_FROM: Time = Time::FromNowMs(-60 * MINUTE_MS);
-const DEFAULT_LIMIT: usize = 100;
-const LIMIT_MAX: usize = 1000;
-const SKIP_MAX: usize = 1_000_000;
 /// For each step: a week by the minute.
 const POINTS_MAX: i64 = 7 * 24 * 60;
 
@@ -68,7 +64,7 @@ async fn series(State(app): State<App>, uri: Uri) -> Answer<Vec<Series>> {
     let from_ms = params.time_ms("from", DEFAULT_FROM)?.unwrap_or(0);
     let minutes = params.get("window", whole_minutes)?.unwrap_or(1);
     let stored_from = app.monitor.view().status().coverage.period.from;
-    let span_ms = hopline_journey::clock_ms().saturating_sub(stored_from.map_or(from_ms, |stored| stored.max(from_ms)));
+    let span_ms = clock_ms().saturating_sub(stored_from.map_or(from_ms, |stored| stored.max(from_ms)));
     if span_ms / MINUTE_MS / i64::from(minutes) > POINTS_MAX {
         let message = format!("that is more than {POINTS_MAX} windows; give a later `from`, or a wider `window`");
         return Err(Failure::bad_request(message));
@@ -89,20 +85,17 @@ async fn stuck(State(app): State<App>, uri: Uri) -> Answer<Vec<StuckGroup>> {
 
 async fn stuck_traces(State(app): State<App>, uri: Uri) -> Answer<Vec<StuckRow>> {
     let params = Params::of(&uri, &["topic", "service", "next_topic", "reason", "skip", "limit"])?;
-    let name = |text: &str| Ok::<_, Infallible>(text.to_owned());
     let step = StepName {
-        topic: params.require("topic", name)?,
-        service: params.require("service", name)?,
-        next_topic: params.get("next_topic", name)?,
+        topic: params.require("topic", str::parse)?,
+        service: params.require("service", str::parse)?,
+        next_topic: params.get("next_topic", str::parse)?,
     };
     let reason = params.require("reason", str::parse::<Reason>)?;
-    let skip = params.number("skip", 0..=SKIP_MAX)?.unwrap_or(0);
-    let limit = params.number("limit", 1..=LIMIT_MAX)?.unwrap_or(DEFAULT_LIMIT);
+    let (skip, limit) = (params.skip()?, params.limit()?);
     let rows = app.ask(move |view| {
         let rows = view.stuck_rows(&step, reason, skip, limit)?;
         // An empty list for a misspelt step would read as "nothing is stuck".
-        let is_known = !rows.is_empty()
-            || view.overview(hopline_journey::clock_ms())?.steps.iter().any(|known| known.step == step);
+        let is_known = !rows.is_empty() || view.overview(clock_ms())?.steps.iter().any(|known| known.step == step);
         Ok(is_known.then_some(rows))
     });
     rows.await?.map(Json).ok_or_else(|| {
@@ -143,7 +136,7 @@ async fn journeys(State(app): State<App>, uri: Uri) -> Answer<Journeys> {
         (None, None, Some(key)) => Wanted::Key(key),
         _ => return Err(Failure::bad_request("give exactly one of `id`, `key` and `key_hex`")),
     };
-    let (limit, outage) = (params.number("limit", 1..=LIMIT_MAX)?.unwrap_or(DEFAULT_LIMIT), app.monitor.outage());
+    let (limit, outage) = (params.limit()?, app.monitor.outage());
     let answer = app.ask(move |view| {
         Ok(Journeys { found: view.find(&wanted, limit)?, coverage: coverage_now(view.status(), outage) })
     });

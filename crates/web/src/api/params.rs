@@ -5,10 +5,14 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use axum::http::Uri;
-use hopline_journey::clock_ms;
+use hopline_runtime::clock_ms;
 use hopline_runtime::values::Time;
 
 use crate::Failure;
+
+const DEFAULT_LIMIT: usize = 100;
+pub const LIMIT_MAX: usize = 1000;
+const SKIP_MAX: usize = 1_000_000;
 
 pub struct Params(BTreeMap<String, String>);
 
@@ -44,7 +48,17 @@ impl Params {
         self.get(name, parse)?.ok_or_else(|| Failure::bad_request(format!("`{name}` is missing; add it to the query")))
     }
 
-    pub fn number(&self, name: &str, range: RangeInclusive<usize>) -> Result<Option<usize>, Failure> {
+    /// How many rows to give at most.
+    pub fn limit(&self) -> Result<usize, Failure> {
+        Ok(self.number("limit", 1..=LIMIT_MAX)?.unwrap_or(DEFAULT_LIMIT))
+    }
+
+    /// How many rows to pass over first.
+    pub fn skip(&self) -> Result<usize, Failure> {
+        Ok(self.number("skip", 0..=SKIP_MAX)?.unwrap_or(0))
+    }
+
+    fn number(&self, name: &str, range: RangeInclusive<usize>) -> Result<Option<usize>, Failure> {
         self.get(name, |text| {
             let number = text.parse().ok().filter(|number| range.contains(number));
             number.ok_or_else(|| format!("expected a whole number from {} to {}", range.start(), range.end()))

@@ -24,7 +24,8 @@ use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
-use hopline_journey::{Report, clock_ms};
+use hopline_journey::Report;
+use hopline_runtime::clock_ms;
 use maud::Markup;
 
 use self::address::{Params, Range};

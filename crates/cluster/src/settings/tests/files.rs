@@ -159,7 +159,6 @@ fn settings_are_shown_and_named_as_they_were_written() {
     assert_eq!(shown[..2], ["bootstrap.servers broker.example:9092 false", "security.protocol SASL_SSL true"]);
     assert_eq!(shown[3..5], ["sasl.jaas.config ******** true", "acks all false"]);
     assert_eq!(shown[7..9], ["basic.auth.user.info ******** false", "******** ******** false"]);
-    assert_eq!(settings.dialect_name(Purpose::Bootstrap), "bootstrap.servers (-X)");
     assert_eq!(settings.dialect_name(Purpose::Roots), "ssl.truststore.location");
     assert!(settings.dialect_name(Purpose::Credentials).starts_with("sasl.jaas.config (/"));
     assert_eq!(settings.login_doubt(), None);

@@ -9,8 +9,6 @@ use super::table::By;
 use crate::routes::Coordinator;
 use crate::view::NODE;
 
-/// Kafka's limit.
-const TOPIC_NAME_MAX: usize = 249;
 /// The types of config resource that are named by a broker's id: its settings, and its log levels.
 const BROKER_RESOURCES: [i64; 2] = [4, 8];
 
@@ -51,7 +49,9 @@ impl By {
         };
         match self {
             By::Leader => match (key().int(), key().as_str()) {
-                (Some(partition), Some(topic)) if topic.len() <= TOPIC_NAME_MAX => Owner::Leader(topic, partition),
+                (Some(partition), Some(topic)) if topic.len() <= hopline_wire::TOPIC_NAME_MAX => {
+                    Owner::Leader(topic, partition)
+                }
                 _ => Owner::Known(Place::Nowhere(UnknownTopicOrPartition.code().into())),
             },
             By::Coordinator(kind) => coordinator(kind, key()),

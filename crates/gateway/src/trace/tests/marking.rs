@@ -55,7 +55,7 @@ fn an_aborted_transaction_is_skipped_up_to_its_marker() {
         data(11, 1),
         traced(BatchBuilder::new(12), 1),
     ];
-    assert_eq!(marked(&log, 5, &[(11, 1), (2, 1)]).0, [6, 8, 12]);
+    assert_eq!(marked(&log, 5, &[(1, 11), (1, 2)]).0, [6, 8, 12]);
     assert_eq!(marked(&log, 5, &[]).0, [5, 6, 8, 11, 12]);
 }
 

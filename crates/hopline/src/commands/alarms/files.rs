@@ -1,15 +1,15 @@
 //! Import and export.
 
 use std::fs;
-use std::io::{self, Write as _};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use hopline_alarms::{Topic, Write, files};
 
-use super::{Place, exit_of, operate, print};
-use crate::output::tell;
-use crate::{Exit, block_on, unless_closed};
+use super::{Place, exit_of, operate};
+use crate::output::{self, tell};
+use crate::{Exit, block_on};
 
 const FAULTS_SHOWN: usize = 20;
 const FILE_BYTES_MAX: u64 = 1 << 30;
@@ -18,7 +18,9 @@ const INVENTORY: [Topic; 5] = [Topic::Systems, Topic::Locations, Topic::Actions,
 
 /// Write the records of JAWS files. Every file is checked before any is written
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  hopline alarms import inventory/\n  hopline alarms import --kind alarms pumps.txt")]
+#[command(after_help = "Examples:
+  hopline alarms import inventory/ -b localhost:9092
+  hopline alarms import --kind alarms pumps.txt -b localhost:9092")]
 pub struct Import {
     /// Files and folders. Each is named after its kind, or lies in a folder that is: systems, locations, actions,
     /// alarms (or instances), activations or overrides
@@ -33,6 +35,9 @@ pub struct Import {
 
 /// Print a topic's records as a JAWS file, or write the whole inventory to a folder
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hopline alarms export overrides -b localhost:9092
+  hopline alarms export --dir inventory -b localhost:9092")]
 pub struct Export {
     /// systems, locations, actions, alarms, activations, overrides, or one of the three effective topics
     #[arg(value_name = "KIND", required_unless_present = "dir", conflicts_with = "dir")]
@@ -51,7 +56,7 @@ impl Import {
         for (path, topic) in found.concat() {
             let bytes = fs::File::open(&path).and_then(|file| {
                 let mut bytes = Vec::new();
-                io::Read::read_to_end(&mut io::Read::take(file, FILE_BYTES_MAX + 1), &mut bytes).map(|_| bytes)
+                file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes).map(|_| bytes)
             });
             let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
             ensure!(bytes.len() as u64 <= FILE_BYTES_MAX, "{} is over 1 GiB; split it", path.display());
@@ -63,17 +68,18 @@ impl Import {
             }
         }
         faults.iter().take(FAULTS_SHOWN).for_each(|fault| tell(fault));
-        ensure!(faults.is_empty(), "{} lines are wrong, so nothing was written", faults.len());
+        ensure!(
+            faults.is_empty(),
+            "{} lines are wrong, so nothing was written; mend them, and import again",
+            faults.len()
+        );
         let counts = Topic::ALL.map(|topic| (writes.iter().filter(|write| write.topic == topic).count(), topic));
         block_on(async { Ok(self.place.console().await?.send(writes, &operate::who()).await?) })?;
         let counts = Vec::from_iter(
             counts.iter().filter(|(count, _)| *count > 0).map(|(count, topic)| format!("{count} {}", topic.word())),
         );
-        print(
-            [format!("imported {}", if counts.is_empty() { "nothing".to_owned() } else { counts.join(", ") })]
-                .into_iter(),
-        )?;
-        Ok(Exit::Fine)
+        let counts = if counts.is_empty() { "nothing".to_owned() } else { counts.join(", ") };
+        output::print_lines([format!("imported {counts}")]).map(|()| Exit::Fine)
     }
 
     /// The files that a path stands for.
@@ -119,7 +125,7 @@ impl Export {
                         let written = fs::create_dir_all(dir).and_then(|()| fs::write(&file, text));
                         written.with_context(|| format!("cannot write {}", file.display()))?;
                     }
-                    None => unless_closed(io::stdout().write_all(text.as_bytes()))?,
+                    None => output::print(text)?,
                 }
             }
             Ok(exit_of(&console))

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::io;
 use std::time::Duration;
 
@@ -7,7 +8,8 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{Place, exit_of};
-use crate::output::{Format, Rows, tell};
+use crate::args::FormatArgs;
+use crate::output::{Rows, tell};
 use crate::{Exit, block_on, unless_closed};
 
 const COLUMNS: [&str; 14] = [
@@ -32,6 +34,7 @@ const TROUBLE_EVERY: Duration = Duration::from_secs(5);
 
 /// Show the alarms, those that call for an operator first
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  hopline alarms list --active --follow -b localhost:9092")]
 pub struct Args {
     /// Only those with these words in their name, class, system, locations or note
     #[arg(value_name = "WORD")]
@@ -48,8 +51,8 @@ pub struct Args {
     /// Go on to show each change, until stopped
     #[arg(long)]
     follow: bool,
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
+    #[command(flatten)]
+    output: FormatArgs,
     #[command(flatten)]
     place: Place,
 }
@@ -83,11 +86,12 @@ impl Args {
             View::All
         };
         let query = Query::new(view, &self.search.join(" "));
-        let mut rows = Rows::new(self.format, &COLUMNS, &["name", "state", "priority", "system", "note", "suppressed"]);
+        let mut rows =
+            Rows::new(self.output.format, &COLUMNS, &["name", "state", "priority", "system", "note", "suppressed"]);
         let mut matching = Vec::from_iter(board.alarms.values().filter(|shown| query.matches(shown)));
         matching.sort_by(|a, b| a.rank().cmp(&b.rank()));
         let mut written = matching.iter().try_for_each(|shown| rows.write(&cells(shown))).and_then(|()| rows.flush());
-        let mut listed = std::collections::BTreeSet::from_iter(matching.iter().map(|shown| shown.name.clone()));
+        let mut listed = BTreeSet::from_iter(matching.iter().map(|shown| shown.name.clone()));
         let (mut trouble, mut asked) = (board.trouble().await?, Instant::now());
         trouble.iter().for_each(|why| tell(why));
         while self.follow && written.is_ok() {
@@ -119,7 +123,8 @@ impl Args {
     }
 
     async fn show_history(&self, mut console: Console, name: &str) -> anyhow::Result<Exit> {
-        let (mut rows, mut written) = (Rows::new(self.format, &HISTORY_COLUMNS, &HISTORY_COLUMNS), io::Result::Ok(()));
+        let (mut rows, mut written) =
+            (Rows::new(self.output.format, &HISTORY_COLUMNS, &HISTORY_COLUMNS), io::Result::Ok(()));
         let show = |Happening { time_ms, what, detail, who, new_state }| {
             let [user, producer, host] =
                 who.map_or_else(Default::default, |who| [who.user, who.producer, who.host].map(Value::from));

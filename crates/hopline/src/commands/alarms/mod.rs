@@ -2,22 +2,21 @@ mod files;
 mod list;
 mod operate;
 
-use std::io::{self, Write};
 use std::sync::Arc;
 
 use hopline_alarms::model::{Activation, Kind};
 use hopline_alarms::{Address, Console, Operation, Processor};
-use hopline_runtime::{probes, text};
-use prometheus_client::registry::Registry;
 
-use crate::args::{JawsArgs, KafkaArgs};
-use crate::output::{log, tell};
-use crate::{Exit, block_on, site, unless_closed};
+use crate::args::{JawsArgs, KafkaArgs, MetricsArgs};
+use crate::output::{self, log, tell};
+use crate::{Exit, block_on, daemon};
 
 /// Process and operate alarms in the formats of JAWS 5
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  export HOPLINE_SCHEMA_REGISTRY=http://localhost:8081\n  \
-    hopline alarms init -b localhost:9092\n  hopline alarms run -b localhost:9092")]
+#[command(after_help = "Examples:
+  export HOPLINE_SCHEMA_REGISTRY=http://localhost:8081
+  hopline alarms init -b localhost:9092
+  hopline alarms run -b localhost:9092")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
@@ -26,23 +25,34 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Create the topics and subjects that are missing
+    #[command(after_help = "Example:\n  hopline alarms init -b localhost:9092 --schema-registry http://localhost:8081")]
     Init(Place),
     /// Run the processor until stopped. Run several: one leads, and the others stand by
+    #[command(after_help = "Example:\n  hopline alarms run -b localhost:9092 --schema-registry http://localhost:8081")]
     Run(Run),
     List(list::Args),
     /// Activate alarms
+    #[command(after_help = "Example:\n  hopline alarms raise 'Pump 1' --note 'pressure is low' -b localhost:9092")]
     Raise(operate::Raise),
-    /// End their activation
+    /// End alarms' activation
+    #[command(after_help = "Example:\n  hopline alarms clear 'Pump 1' -b localhost:9092")]
     Clear(operate::Targets),
     /// Acknowledge latched alarms
+    #[command(after_help = "Example:\n  hopline alarms ack 'Pump 1' 'Pump 2' -b localhost:9092")]
     Ack(operate::Targets),
     /// Suppress alarms for a time
+    #[command(
+        after_help = "Example:\n  hopline alarms shelve 'Pump 1' --for 2h --comment 'being mended' -b localhost:9092"
+    )]
     Shelve(operate::Shelve),
     /// End a shelve early
+    #[command(after_help = "Example:\n  hopline alarms unshelve 'Pump 1' -b localhost:9092")]
     Unshelve(operate::Targets),
     /// Take alarms out of service
+    #[command(after_help = "Example:\n  hopline alarms disable 'Pump 1' --comment removed -b localhost:9092")]
     Disable(operate::Disable),
-    /// Put them back
+    /// Put disabled alarms back into service
+    #[command(after_help = "Example:\n  hopline alarms enable 'Pump 1' -b localhost:9092")]
     Enable(operate::Targets),
     Filter(operate::Filter),
     Import(files::Import),
@@ -59,9 +69,8 @@ struct Place {
 
 #[derive(clap::Args)]
 struct Run {
-    /// Serve /metrics, /healthz and /readyz here, to anyone
-    #[arg(long, value_name = "HOST:PORT")]
-    metrics_listen: Option<hopline_runtime::Address>,
+    #[command(flatten)]
+    metrics: MetricsArgs,
     #[command(flatten)]
     place: Place,
 }
@@ -71,12 +80,7 @@ impl Args {
         match self.command {
             Command::Init(place) => {
                 let made = block_on(async { Ok(place.address()?.init().await?) })?;
-                print(
-                    made.iter()
-                        .map(|name| format!("created {name}"))
-                        .chain(made.is_empty().then(|| "it is set up already".into())),
-                )?;
-                Ok(Exit::Fine)
+                output::print_steps(made.iter().map(|name| format!("created {name}")).collect()).map(|()| Exit::Fine)
             }
             Command::Run(run) => run.run(),
             Command::List(list) => list.run(),
@@ -109,21 +113,13 @@ impl Place {
 impl Run {
     fn run(self) -> anyhow::Result<Exit> {
         let processor = Arc::new(Processor::new(self.place.address()?));
-        site::run(async |stop| {
-            let mut _probes = None;
-            if let Some(address) = &self.metrics_listen {
-                let (mut registry, watched) = (Registry::default(), processor.clone());
-                processor.register(&mut registry);
-                let obstacle = move || (!watched.is_ready()).then_some("it neither stands by nor has caught up");
-                _probes = Some(probes::serve(address, registry, obstacle).await?);
-            }
-            Ok(processor.run(stop.asked()).await?)
+        let watched = processor.clone();
+        let obstacle = move || (!watched.is_ready()).then_some("it neither stands by nor has caught up");
+        daemon::run(async |stop| {
+            let processing = async { Ok(processor.run(stop.asked()).await?) };
+            self.metrics.serve_during(|registry| processor.register(registry), obstacle, processing).await
         })
     }
-}
-
-fn print(mut lines: impl Iterator<Item = String>) -> anyhow::Result<()> {
-    unless_closed(lines.try_for_each(|line| writeln!(io::stdout(), "{}", text::escape(&line))))
 }
 
 fn exit_of(console: &Console) -> Exit {

@@ -9,8 +9,8 @@ use hopline_alarms::{Filtered, Operation, Rule, Who};
 use hopline_runtime::values::{self, Time};
 use hopline_runtime::{clock_ms, text};
 
-use super::{Place, print};
-use crate::output::tell;
+use super::{Place, exit_of};
+use crate::output::{print_lines, tell};
 use crate::{Exit, block_on};
 
 #[derive(clap::Args)]
@@ -52,9 +52,10 @@ pub struct Shelve {
     /// End it sooner if the alarm clears
     #[arg(long, alias = "oneshot")]
     one_shot: bool,
+    /// The kind of reason, as JAWS records it
     #[arg(long, value_name = "stale-alarm|chattering-fleeting-alarm|other", default_value = "other")]
     reason: Reason,
-    /// Why
+    /// Why, in your own words
     #[arg(long, value_name = "TEXT")]
     comment: Option<String>,
     #[command(flatten)]
@@ -63,7 +64,7 @@ pub struct Shelve {
 
 #[derive(clap::Args)]
 pub struct Disable {
-    /// Why
+    /// Why, in your own words
     #[arg(long, value_name = "TEXT")]
     comment: Option<String>,
     #[command(flatten)]
@@ -74,7 +75,9 @@ pub struct Disable {
 #[derive(clap::Args)]
 #[command(
     group(ArgGroup::new("rule").multiple(true).requires("filter")),
-    after_help = "Example:\n  hopline alarms filter 'Hall A is down' --location HallA\n  hopline alarms filter 'Hall A is down' --remove"
+    after_help = "Examples:
+  hopline alarms filter 'Hall A is down' --location HallA -b localhost:9092
+  hopline alarms filter 'Hall A is down' --remove -b localhost:9092"
 )]
 pub struct Filter {
     /// What the filter is called
@@ -146,11 +149,17 @@ impl Filter {
     pub fn run(self) -> anyhow::Result<Exit> {
         let Filter { filter, location, system, class, name, remove, place } = self;
         let Some(filter) = filter else {
-            let filters = block_on(async { Ok(place.console().await?.filters().await?) })?;
-            return print(filters.iter().map(|(name, count)| format!("{name}: {count} alarms"))).map(|()| Exit::Fine);
+            return block_on(async {
+                let mut console = place.console().await?;
+                print_lines(console.filters().await?.iter().map(|(name, count)| format!("{name}: {count} alarms")))?;
+                Ok(exit_of(&console))
+            });
         };
         let has_rule = [&location, &system, &class, &name].iter().any(|part| part.is_some());
-        ensure!(remove || has_rule, "give --location, --system, --class or --name, or else --remove");
+        ensure!(
+            remove || has_rule,
+            "the filter has no rule; give --location, --system, --class or --name, or else --remove"
+        );
         ensure!((1..=1024).contains(&filter.len()), "a filter's name has 1 to 1024 bytes");
         let rule = Rule { location, system, class, name };
         let filtering = async { Ok(place.console().await?.filter(&filter, has_rule.then_some(&rule), &who()).await?) };
@@ -161,7 +170,9 @@ impl Filter {
             (unfilterable, "left, since their class is not filterable"),
             (in_other_filters, "left in the filter that they have"),
         ];
-        print(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} alarms {what}")))?;
+        print_lines(
+            counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} alarms {what}")),
+        )?;
         Ok(Exit::Fine)
     }
 }

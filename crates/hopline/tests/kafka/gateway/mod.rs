@@ -10,6 +10,7 @@ mod security;
 mod trace;
 mod views;
 
+pub use clients::Front;
 use testbed::{Gateway, Hopline, Kafka, View};
 
 fn hopline() -> Hopline {

@@ -3,20 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use testbed::{Hopline, Rows, Serve};
+use testbed::{Hopline, REPORTS, Rows, Serve};
 
 use super::{overview_steps, stuck_groups};
 
-pub const REPORTS: [&str; 8] = [
-    "latency",
-    "latency_percentiles",
-    "topology",
-    "bipartite_topology",
-    "hop_distribution",
-    "coverage",
-    "delivery",
-    "stuck_trace",
-];
 const DELIVERY: &str =
     "topic service next_topic arrived dead_lettered aborted dropped pending unproven done duplicates";
 

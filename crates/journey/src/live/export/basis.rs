@@ -6,14 +6,13 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::MINUTE_MS;
 use crate::judge::{GroupView, Situation};
 use crate::live::View;
 use crate::live::commits::{Offsets, moves};
-use crate::live::marks::minute;
 use crate::names::Name;
 use crate::record::Position;
 use crate::route::StepKey;
+use crate::time::{MINUTE_MS, minute};
 
 /// A piece whose timestamps are further apart than this is not taken to have records in every window between.
 const SPREAD_MAX_MS: i64 = 2 * MINUTE_MS;

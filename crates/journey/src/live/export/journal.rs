@@ -10,11 +10,12 @@ use super::{Part, first_whole_window};
 use crate::live::Tracker;
 use crate::live::index::Stored;
 use crate::live::keys::{Key, Table, number_at};
-use crate::live::marks::{Mark, difference, minute};
+use crate::live::marks::{Mark, difference};
 use crate::live::revise::Revision;
 use crate::live::store::{Batch, Snapshot};
 use crate::record::{Fact, Role};
 use crate::report::footprint;
+use crate::time::minute;
 use crate::trace::Trace;
 
 pub enum Journal {

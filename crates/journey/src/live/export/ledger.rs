@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
-use super::{MINUTE_MS, Part};
+use super::Part;
 use crate::encoding::decode;
 use crate::live::keys::{Key, Table};
 use crate::live::store::{Batch, Snapshot};
 use crate::report::{Report, Row};
+use crate::time::MINUTE_MS;
 
 /// A record to write to a report's topic.
 #[derive(Clone, Debug, PartialEq)]
@@ -70,7 +71,7 @@ impl Ledger {
         // That a stuck row has grown older is no news.
         let lasting = columns.iter().zip(&row).filter(|(column, _)| **column != "stuck_for_ms");
         let digest = xxh3_64_with_seed(&serde_json::to_vec(&Vec::from_iter(lasting.map(|(_, cell)| cell)))?, self.seed);
-        let held = self.snapshot.get(Table::Rows, &slot)?.map(|bytes| decode::<Held>(&bytes)).transpose()?;
+        let held = self.snapshot.value::<Held>(Table::Rows, &slot)?;
         let differs = held.is_none_or(|held| held.tag != Some((digest, trace)));
         let tag = if trace == NO_TRACE { format!("{digest:016x}") } else { format!("{digest:016x}{trace:032x}") };
         Ok(Some((slot, differs.then_some(Change { report, key, row: Some((row, tag)) }))))

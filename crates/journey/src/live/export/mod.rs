@@ -6,6 +6,7 @@
 
 mod basis;
 mod journal;
+mod lane;
 mod ledger;
 mod rows;
 mod spans;
@@ -18,9 +19,7 @@ pub use rows::{RowFeed, Rows};
 pub use spans::{SpanFeed, Spans};
 
 use super::keys::Key;
-use super::marks::minute;
-
-const MINUTE_MS: i64 = 60_000;
+use crate::time::{MINUTE_MS, minute};
 
 /// The parts of [`Table::Rows`](super::keys::Table::Rows), by the first byte of their keys.
 #[derive(Clone, Copy)]

@@ -11,12 +11,13 @@ use super::journal::{Changes, Journal};
 use super::ledger::{self, Change, Expected, Heard, Ledger};
 use super::stuck::{self, Stuck};
 use super::windows::{self, Windows};
-use super::{MINUTE_MS, Part, first_whole_window};
+use super::{Part, first_whole_window};
 use crate::encoding::{decode, encode};
 use crate::error::Error;
 use crate::live::keys::{Key, Table, number_at};
 use crate::live::store::{Batch, Snapshot, Store};
 use crate::live::{DataDir, Tracker, View};
+use crate::time::MINUTE_MS;
 
 /// Entries of windows are removed once those are this far before the first that is kept.
 const PRUNE_AFTER_MS: i64 = 60 * MINUTE_MS;
@@ -68,9 +69,8 @@ impl Tracker {
     pub fn row_feed(&mut self) -> Result<RowFeed, Error> {
         let snapshot = self.store.snapshot();
         let open = || {
-            let stored = |part: Part| snapshot.get(Table::Rows, &part.key());
-            let windows = stored(Part::Left)?.map(|bytes| decode(&bytes)).transpose()?;
-            let place = stored(Part::Place)?.map(|bytes| decode(&bytes)).transpose()?;
+            let windows = snapshot.value(Table::Rows, &Part::Left.key())?;
+            let place = snapshot.value(Table::Rows, &Part::Place.key())?;
             io::Result::Ok((windows.unwrap_or_default(), place.unwrap_or_default(), Journal::resume(&snapshot)?))
         };
         let (windows, place, journal) = open().map_err(|source| self.failed(source))?;

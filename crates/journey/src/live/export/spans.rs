@@ -6,20 +6,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hopline_cluster::Outcome;
-use serde::{Deserialize, Serialize};
 
-use super::MINUTE_MS;
 use super::basis::unread_topic;
+use super::lane::Lane;
 use crate::encoding::decode;
 use crate::error::Error;
 use crate::live::index::Piece;
 use crate::live::keys::{Key, Table};
-use crate::live::state::{PartitionState, TopicState};
+use crate::live::state::PartitionState;
 use crate::live::store::Store;
 use crate::live::{DataDir, Tracker, View};
 use crate::names::Name;
 use crate::record::{Id, Position, Role};
 use crate::span::{Span, Spanner};
+use crate::time::MINUTE_MS;
 
 /// Of one partition. With so many runs of records in open transactions, the records behind them wait too.
 const OPEN_RUNS_MAX: usize = 10_000;
@@ -45,20 +45,6 @@ pub struct SpanFeed {
     store: Store,
     /// Last, so that the lock outlives the store.
     dir: Arc<DataDir>,
-}
-
-/// The offsets of one partition whose spans are not sent yet.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-struct Lane {
-    /// This one, and all after it.
-    next: i64,
-    /// Those from before spans were first exported. They go when nothing newer waits.
-    history: Range<i64>,
-    /// Those in an open transaction, by producer id.
-    open: Vec<(i64, Range<i64>)>,
-    /// These tell the topic from an earlier one of its name.
-    remade_at_ms: Option<i64>,
-    topic_id: Option<u128>,
 }
 
 /// The next spans to send.
@@ -104,8 +90,8 @@ impl Tracker {
             let mut batch = self.store.batch();
             batch.put(Table::Spans, &start, &self.state.core.from_ms)?;
             for (at, state) in self.state.partitions() {
-                let history = state.summary.first..state.next;
-                let lane = Lane { history, ..Lane::new(&self.state.topics[&at.0], state.next) };
+                let mut lane = Lane::new(&self.state.topics[&at.0], state.next);
+                lane.history = state.summary.first..state.next;
                 batch.put(Table::Spans, &lane_key(at), &(at, lane))?;
             }
             batch.commit()?;
@@ -114,7 +100,7 @@ impl Tracker {
         let lanes = snapshot.prefix(Table::Spans, Key::new().bytes(b"l")).map(|entry| decode(&entry?.1));
         Ok(SpanFeed {
             lanes: lanes.collect::<io::Result<_>>()?,
-            from_ms: snapshot.get(Table::Spans, &start)?.map(|bytes| decode(&bytes)).transpose()?.flatten(),
+            from_ms: snapshot.value(Table::Spans, &start)?.flatten(),
             turn: None,
             stalled_at: HashMap::new(),
             store: self.store.clone(),
@@ -304,32 +290,5 @@ impl SpanFeed {
             }
         }
         Ok(fates)
-    }
-}
-
-impl Lane {
-    fn new(topic: &TopicState, next: i64) -> Lane {
-        Lane { next, remade_at_ms: topic.remade_at_ms, topic_id: topic.id, ..Lane::default() }
-    }
-
-    /// The store forgets in time that a topic was made again, and spans may have been off until then.
-    fn is_of(&self, topic: &TopicState, partition: &PartitionState) -> bool {
-        self.remade_at_ms >= topic.remade_at_ms
-            && self.topic_id.zip(topic.id).is_none_or(|(known, seen)| known == seen)
-            && self.next <= partition.next
-    }
-
-    /// Gives up the offsets before `first`, and counts them.
-    fn skip_to(&mut self, first: i64) -> u64 {
-        let mut rest = self.next..i64::MAX;
-        let runs = self.open.iter_mut().map(|(_, run)| run).chain([&mut self.history, &mut rest]);
-        let skipped = runs.map(|run| {
-            let start = first.min(run.end).max(run.start);
-            std::mem::replace(&mut run.start, start).abs_diff(start)
-        });
-        let skipped = skipped.sum();
-        self.open.retain(|(_, run)| !run.is_empty());
-        self.next = rest.start;
-        skipped
     }
 }

@@ -8,18 +8,16 @@ use serde::{Deserialize, Serialize};
 use super::basis::{Basis, is_shaky};
 use super::journal::{Changes, windows_of};
 use super::ledger::{Change, Ledger, NO_TRACE};
-use super::{MINUTE_MS, Part, first_whole_window};
+use super::{Part, first_whole_window};
 use crate::encoding::decode;
-use crate::judge::Lookups;
 use crate::live::View;
 use crate::live::index::Stored;
 use crate::live::keys::{Key, Table, last_id, number_at};
-use crate::live::revise::LOOKUP_FACTS_MAX;
 use crate::live::store::{Batch, Snapshot};
 use crate::live::view::TALLY_BYTES_MAX;
 use crate::record::Fact;
 use crate::report::{Report, Tally};
-use crate::time::{Period, Window};
+use crate::time::{MINUTE_MS, Period, Window};
 use crate::trace::Trace;
 
 /// Beyond this many that wait, the oldest are dropped.
@@ -181,15 +179,12 @@ impl Windows {
         let reports = Report::ALL.into_iter().filter(|report| *report != Report::StuckTrace);
         let tally = |report| (report, Tally::new(report, Window::MINUTE, Period::default()).only(turn.windows.clone()));
         let (mut tallies, situation) = (Vec::from_iter(reports.map(tally)), &view.situation);
-        let mut lookups = Lookups::new(&view.snapshot, LOOKUP_FACTS_MAX);
+        let mut lookups = view.snapshot.lookups();
         for id in ids {
             view.judge(id, Period::default(), &mut lookups, |judged, period| {
-                for (report, tally) in &mut tallies {
+                for (_, tally) in &mut tallies {
                     tally.period = period;
-                    match report {
-                        Report::Delivery => tally.add_delivery(judged, situation),
-                        _ => tally.add_flow(judged.trace, situation),
-                    }
+                    tally.add(judged, situation);
                 }
                 Ok(())
             })?;

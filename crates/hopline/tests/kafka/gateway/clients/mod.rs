@@ -10,7 +10,7 @@ mod upheaval;
 
 use std::collections::BTreeMap;
 
-use front::Front;
+pub use front::Front;
 use testbed::drivers::{Command, Driver, Id, Library, Message};
 use testbed::{Kafka, View, now_ms, wait_for};
 

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use testbed::orders::{Entry, Orders, Outcome, PARTITIONS, TOPICS};
-use testbed::{Collector, Embedded, Hopline, Record, Rows, Scope, Serve, Span, confluent_python, output, wait_for};
+use testbed::{
+    Collector, Embedded, Hopline, REPORTS, Record, Rows, Scope, Serve, Span, confluent_python, output, wait_for,
+};
 
 use super::{await_drained, comparable, export, latest, publishing, records, registry, topic};
-use crate::serve::agreement::REPORTS;
 use crate::serve::pipeline::{ROUTE, SCRIPT};
 use crate::serve::{DEADLINE, DEADLINE_MS, HOPLINE, half_an_hour_ago, settle};
 

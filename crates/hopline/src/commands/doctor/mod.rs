@@ -1,50 +1,17 @@
-use std::collections::BTreeSet;
+mod needs;
+
 use std::io;
 
 use clap::builder::PossibleValuesParser;
-use hopline_alarms::Names;
 use hopline_cluster::Settings;
-use hopline_cluster::access::{self, Name, Need};
+use hopline_cluster::access::{self, Need};
 use hopline_cluster::doctor::{self, Status};
-use hopline_inspect::rights;
-use hopline_journey::Options;
 
-use crate::args::{KafkaArgs, SourceArgs};
+use self::needs::{COMMANDS, Command, Scope};
+use crate::args::{FormatArgs, KafkaArgs, ReportPrefixArgs, SourceArgs, TopicPrefixArgs};
 use crate::output::doctor::{Diagnosis, Grants};
 use crate::output::{Format, tell};
 use crate::{Exit, block_on, unless_closed};
-
-/// A command that reaches Kafka, and the rights that it needs.
-struct Command {
-    name: &'static str,
-    needs: fn(&Scope) -> Vec<Need>,
-    /// Many principals are meant only to trace, so another command's access is tested only when `--for` names it.
-    traces: bool,
-}
-
-/// What the rights follow from.
-struct Scope {
-    source: Options,
-    jaws: Names,
-}
-
-const COMMANDS: [Command; 15] = [
-    Command { name: "report", needs: tracing, traces: true },
-    Command { name: "trace", needs: tracing, traces: true },
-    Command { name: "routes", needs: tracing, traces: true },
-    Command { name: "serve", needs: serve, traces: true },
-    Command { name: "publish-reports", needs: |_| hopline_monitor::export::rights(), traces: false },
-    Command { name: "flink", needs: |scope| hopline_journey::flink::rights(&scope.source), traces: false },
-    Command { name: "why", needs: |scope| rights::why(&topics(scope)), traces: false },
-    Command { name: "inspect", needs: |scope| rights::inspect(&topics(scope)), traces: false },
-    Command { name: "get-offsets", needs: |scope| rights::get_offsets(&topics(scope)), traces: false },
-    Command { name: "transactions", needs: |scope| rights::transactions(&topics(scope)), traces: false },
-    Command { name: "abort", needs: |scope| rights::abort(&topics(scope)), traces: false },
-    Command { name: "gateway", needs: |scope| hopline_gateway::rights(&scope.source.marker_topic), traces: false },
-    Command { name: "outbox", needs: outbox, traces: false },
-    Command { name: "alarms", needs: |scope| hopline_alarms::rights(&scope.jaws), traces: false },
-    Command { name: "demo", needs: |_| hopline_demo::rights(), traces: false },
-];
 
 const UNKNOWN_PRINCIPAL: &str = "User:NAME";
 
@@ -57,6 +24,7 @@ pub struct Args {
         long = "for",
         value_name = "COMMAND",
         value_delimiter = ',',
+        ignore_case = true,
         value_parser = PossibleValuesParser::new(COMMANDS.map(|command| command.name))
     )]
     commands: Vec<String>,
@@ -64,11 +32,12 @@ pub struct Args {
     /// certificate's name]
     #[arg(long, value_name = "PRINCIPAL", value_parser = principal)]
     principal: Option<String>,
-    /// As for `hopline alarms`: goes before the name of each JAWS topic
-    #[arg(long, value_name = "PREFIX", env = "HOPLINE_ALARMS_TOPIC_PREFIX")]
-    topic_prefix: Option<Names>,
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
+    #[command(flatten)]
+    jaws: TopicPrefixArgs,
+    #[command(flatten)]
+    reports: ReportPrefixArgs,
+    #[command(flatten)]
+    output: FormatArgs,
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
@@ -77,9 +46,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let scope = Scope { source: self.source.options()?, jaws: self.topic_prefix.clone().unwrap_or_default() };
+        let scope = Scope {
+            source: self.source.options()?,
+            jaws: self.jaws.names(),
+            report_prefix: self.reports.report_prefix.clone(),
+        };
         let settings = self.kafka.settings()?;
-        let is_named = |command: &Command| self.commands.iter().any(|name| name == command.name);
+        let is_named = |command: &Command| self.commands.iter().any(|name| name.eq_ignore_ascii_case(command.name));
         let chosen = COMMANDS.iter().filter(|command| self.commands.is_empty() || is_named(command));
         let tested = chosen.clone().filter(|command| command.traces || is_named(command));
         let needs = Need::least(tested.flat_map(|command| (command.needs)(&scope)));
@@ -90,7 +63,7 @@ impl Args {
         let principal = known.unwrap_or(UNKNOWN_PRINCIPAL);
         let grants = chosen.map(|command| grants(command, &scope, &settings, principal)).collect();
         let diagnosis = Diagnosis { settings: settings.shown(), findings: &examination.findings, grants };
-        unless_closed(match self.format {
+        unless_closed(match self.output.format {
             Format::Table => diagnosis.write_text(&mut io::stdout().lock()),
             format => diagnosis.write_rows(format),
         })?;
@@ -100,26 +73,6 @@ impl Args {
         let has_failed = examination.findings.iter().any(|finding| finding.status == Status::Failed);
         Ok(if has_failed { Exit::ProblemFound } else { Exit::Fine })
     }
-}
-
-fn tracing(scope: &Scope) -> Vec<Need> {
-    hopline_journey::rights(&scope.source)
-}
-
-fn serve(scope: &Scope) -> Vec<Need> {
-    let proof = rights::proof().map(|right| Need::optional(right, "to show that a transaction hangs"));
-    Need::least(tracing(scope).into_iter().chain(proof))
-}
-
-fn outbox(scope: &Scope) -> Vec<Need> {
-    hopline_outbox::internal::rights(&topics(scope))
-}
-
-/// Those of the routes, or with none, all.
-fn topics(scope: &Scope) -> Vec<Name> {
-    let named = scope.source.routes.iter().flat_map(|route| route.topics().chain(route.dead_letters()));
-    let named = BTreeSet::from_iter(named.map(Name::literal));
-    if named.is_empty() { vec![Name::Any] } else { Vec::from_iter(named) }
 }
 
 fn grants(command: &Command, scope: &Scope, settings: &Settings, principal: &str) -> Grants {

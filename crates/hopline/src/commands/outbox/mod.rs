@@ -1,22 +1,20 @@
-use std::io::{self, Write};
+mod poison;
+
 use std::time::Duration;
 
 use hopline_outbox::{
     Compression, ExistingRows, InitOptions, OnPoison, Partitioner, Relay, RelayOptions, SentRows, internal,
 };
-use hopline_runtime::{Address, probes, text, values};
-use prometheus_client::registry::Registry;
+use hopline_runtime::values;
 
-use crate::args::{KafkaArgs, OutboxArgs};
-use crate::output::{self, Format, tell};
-use crate::{Exit, block_on, site, unless_closed};
+use crate::args::{FormatArgs, KafkaArgs, MetricsArgs, OutboxArgs};
+use crate::{Exit, block_on, daemon, output, unless_closed};
 
 /// Relay a Postgres table to Kafka, exactly once and in order
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  hopline outbox init --postgres postgres://shop@localhost/shop -b localhost:9092\n  \
-                        hopline outbox run --postgres postgres://shop@localhost/shop -b localhost:9092"
-)]
+#[command(after_help = "Examples:
+  hopline outbox init --postgres postgres://shop@localhost/shop -b localhost:9092
+  hopline outbox run --postgres postgres://shop@localhost/shop -b localhost:9092")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
@@ -27,12 +25,14 @@ enum Command {
     Init(Init),
     Run(Run),
     /// Show the leader, the backlog, and why rows are not leaving
+    #[command(after_help = "Example:\n  hopline outbox status --postgres postgres://shop@localhost/shop")]
     Status(Look),
-    Poison(Poison),
+    Poison(poison::Poison),
 }
 
 /// Create the table, and whatever else its mode needs. It can be run again
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  hopline outbox init --postgres postgres://shop@localhost/shop -b localhost:9092")]
 struct Init {
     /// Forget what was sent, and begin with a new checkpoint topic and slot. Polling then sends all that is in the table
     #[arg(long, conflicts_with = "moved")]
@@ -66,6 +66,7 @@ struct Init {
 
 /// Relay rows until stopped. Run several: one leads, and the others stand by
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  hopline outbox run --postgres postgres://shop@localhost/shop -b localhost:9092")]
 struct Run {
     /// Wait at a row that Kafka will not take, or set it aside and go on
     #[arg(long, value_name = "halt|dead-letter", default_value = "halt")]
@@ -85,7 +86,7 @@ struct Run {
     /// The longest pause between two looks at an empty table
     #[arg(long, value_name = "DURATION", default_value = "100ms", value_parser = values::duration)]
     poll_interval: Duration,
-    /// Start or continue a trace with each event
+    /// Stamp each record with a trace; it starts one, or continues that of the row
     #[arg(long)]
     trace: bool,
     /// The service of the relay's hop [default: outbox]
@@ -94,9 +95,8 @@ struct Run {
     /// The pipeline of the traces that start here [default: unknown]
     #[arg(long, value_name = "NAME", requires = "trace", value_parser = name)]
     pipeline: Option<String>,
-    /// Serve /metrics, /healthz and /readyz here, to anyone
-    #[arg(long, value_name = "HOST:PORT")]
-    metrics_listen: Option<Address>,
+    #[command(flatten)]
+    metrics: MetricsArgs,
     #[command(flatten)]
     outbox: OutboxArgs,
     #[command(flatten)]
@@ -105,41 +105,13 @@ struct Run {
 
 #[derive(clap::Args)]
 struct Look {
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
+    #[command(flatten)]
+    output: FormatArgs,
     #[command(flatten)]
     outbox: OutboxArgs,
-    /// Not needed, but taken, so that one set of flags serves every outbox command.
+    // Not needed, but taken, so that one set of flags serves every outbox command.
     #[command(flatten)]
     kafka: KafkaArgs,
-}
-
-/// List, retry or discard the rows that cannot be sent
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  hopline outbox poison retry 41 57 --postgres postgres://shop@localhost/shop")]
-struct Poison {
-    #[arg(value_enum, default_value_t = Action::List, ignore_case = true)]
-    action: Action,
-    /// The rows, by the ids that the list shows
-    #[arg(value_name = "ID", allow_negative_numbers = true)]
-    ids: Vec<String>,
-    /// Retry or discard all that the list shows
-    #[arg(long, conflicts_with = "ids")]
-    all: bool,
-    /// Discard --all without asking
-    #[arg(long)]
-    yes: bool,
-    #[command(flatten)]
-    look: Look,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Action {
-    List,
-    /// Put dead letters back into the outbox, behind all that is there
-    Retry,
-    /// Give rows up for good
-    Discard,
 }
 
 impl Args {
@@ -149,7 +121,7 @@ impl Args {
             Command::Run(run) => return run.run(),
             Command::Status(look) => {
                 let status = block_on(async { Ok(look.outbox.outbox()?.status().await?) })?;
-                unless_closed(output::outbox::write_status(&status, look.format))?;
+                unless_closed(output::outbox::write_status(&status, look.output.format))?;
             }
             Command::Poison(poison) => block_on(poison.run())?,
         }
@@ -164,9 +136,7 @@ impl Init {
         (init.reset, init.moved, init.adopt) = (self.reset, self.moved, self.adopt);
         (init.slot, init.publication, init.message_prefix) = (self.slot, self.publication, self.message_prefix);
         (init.existing_rows, init.sent_rows) = (self.existing_rows, self.sent_rows);
-        let steps = block_on(async { Ok(outbox.init(&init, kafka.as_ref()).await?) })?;
-        let mut lines = steps.iter().map(String::as_str).chain(steps.is_empty().then_some("it is set up already"));
-        unless_closed(lines.try_for_each(|line| writeln!(io::stdout(), "{}", text::escape(line))))
+        output::print_steps(block_on(async { Ok(outbox.init(&init, kafka.as_ref()).await?) })?)
     }
 }
 
@@ -180,53 +150,12 @@ impl Run {
         options.service = self.service.unwrap_or(options.service);
         options.pipeline = self.pipeline.unwrap_or(options.pipeline);
         let relay = Relay::new(self.outbox.outbox()?, internal::kafka(self.kafka.settings()?), options);
-        site::run_on_one_thread(async |stop| {
-            let mut _probes = None;
-            if let Some(address) = &self.metrics_listen {
-                let (mut registry, watched) = (Registry::default(), relay.clone());
-                relay.register(&mut registry);
-                let obstacle = move || (!watched.is_ready()).then_some("it neither leads nor stands by");
-                _probes = Some(probes::serve(address, registry, obstacle).await?);
-            }
-            Ok(relay.run(stop.asked()).await?)
+        let watched = relay.clone();
+        let obstacle = move || (!watched.is_ready()).then_some("it neither leads nor stands by");
+        daemon::run_on_one_thread(async |stop| {
+            let relaying = async { Ok(relay.run(stop.asked()).await?) };
+            self.metrics.serve_during(|registry| relay.register(registry), obstacle, relaying).await
         })
-    }
-}
-
-impl Poison {
-    async fn run(self) -> anyhow::Result<()> {
-        let (outbox, names_rows) = (self.look.outbox.outbox()?, self.all || !self.ids.is_empty());
-        anyhow::ensure!(
-            names_rows == (self.action != Action::List),
-            "retry and discard take the ids of rows, or --all; list takes neither"
-        );
-        let mut ids = self.ids;
-        if ids.is_empty() {
-            let mut list = (self.action == Action::List).then(|| output::outbox::poison_rows(self.look.format));
-            let mut after = 0;
-            while let page @ [.., last] = &outbox.poison(after).await?[..] {
-                after = last.number;
-                match &mut list {
-                    Some(list) => {
-                        unless_closed(page.iter().try_for_each(|row| list.write(&output::outbox::poison(row))))?
-                    }
-                    None => ids.extend(page.iter().map(|row| row.id.clone())),
-                }
-            }
-            if after == 0 {
-                tell("there are no poison rows");
-            }
-            if let Some(mut list) = list {
-                return unless_closed(list.finish());
-            }
-        }
-        if self.action == Action::Retry {
-            return Ok(outbox.retry(&ids).await.map(|()| tell(&format!("{} to be sent again", ids.len())))?);
-        }
-        let is_agreed =
-            !self.all || self.yes || ids.is_empty() || output::ask(&format!("Discard {} rows for good?", ids.len()))?;
-        anyhow::ensure!(is_agreed, "nothing was discarded; --yes does it without asking");
-        Ok(outbox.discard(&ids).await.map(|()| tell(&format!("{} discarded", ids.len())))?)
     }
 }
 
