@@ -1,6 +1,6 @@
 //! Runs cargo from a chore.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -28,40 +28,38 @@ pub fn run_to_end(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-#[derive(Clone, Copy)]
-pub enum Profile {
-    Debug,
-    Release,
+/// Which `hopline` a chore works with.
+#[derive(clap::Args)]
+pub struct Program {
+    /// Use this hopline, and build none [default: a release build]
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+    /// Use a debug build, to try the chore itself
+    #[arg(long, conflicts_with = "binary")]
+    debug: bool,
 }
 
-/// Builds `hopline` and returns its path.
-pub fn hopline(profile: Profile) -> Result<PathBuf> {
-    build(profile, &["--package", "hopline"], "hopline")
-}
-
-/// The program that `--binary` names, else a release build.
-pub fn hopline_or_release(binary: Option<&Path>) -> Result<PathBuf> {
-    match binary {
-        Some(file) => file.canonicalize().with_context(|| format!("cannot find {}", file.display())),
-        None => hopline(Profile::Release),
+impl Program {
+    /// Builds it, if it was not given.
+    pub fn path(&self) -> Result<PathBuf> {
+        if let Some(file) = &self.binary {
+            return file.canonicalize().with_context(|| format!("cannot find {}", file.display()));
+        }
+        let (profile, folder) = if self.debug { ("dev", "debug") } else { ("release", "release") };
+        run_to_end(&mut cargo(&["build", "--locked", "--profile", profile, "--package", "hopline"]))?;
+        Ok(testbed::target_dir().join(folder).join("hopline"))
     }
 }
 
-/// Builds the testbed's program that writes to Kafka, and returns its path.
-pub fn workload(profile: Profile) -> Result<PathBuf> {
-    example(profile, "workload")
-}
-
-pub fn example(profile: Profile, name: &str) -> Result<PathBuf> {
-    // The selection of `cargo xtask test`, whose librdkafka it can then use.
-    build(profile, &["--workspace", "--all-features", "--example", name], &format!("examples/{name}"))
-}
-
-fn build(profile: Profile, selection: &[&str], program: &str) -> Result<PathBuf> {
-    let (name, folder) = match profile {
-        Profile::Debug => ("dev", "debug"),
-        Profile::Release => ("release", "release"),
-    };
-    run_to_end(cargo(&["build", "--profile", name]).args(selection))?;
-    Ok(testbed::target_dir().join(folder).join(program))
+/// Builds one of the testbed's clients, and returns its path.
+///
+/// It takes the dependencies of `cargo xtask test`, whose librdkafka is optimized in any profile. The Rust that each
+/// record passes through is optimized here.
+pub fn example(name: &str) -> Result<PathBuf> {
+    let mut command = cargo(&["build", "--workspace", "--all-features", "--example", name]);
+    for package in ["testbed", "hopline-isotope", "rdkafka"] {
+        command.arg("--config").arg(format!("profile.dev.package.{package}.opt-level=2"));
+    }
+    run_to_end(&mut command)?;
+    Ok(testbed::target_dir().join("debug/examples").join(name))
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod dist;
 mod fuzz;
 mod schemas;
 mod soak;
@@ -12,8 +13,6 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use clap::Parser;
 
-use crate::cargo::Profile;
-
 #[derive(Parser)]
 #[command(name = "cargo xtask", bin_name = "cargo xtask", about = "Chores for hopline's developers")]
 enum Chore {
@@ -21,6 +20,8 @@ enum Chore {
     Test(test::Options),
     /// Run a suite of tests that `test` leaves out
     Soak(soak::Options),
+    /// Make the archive of a release: the program, completions, man pages, the Flink jar and the manual
+    Dist(cargo::Program),
     /// Extract the table of message layouts in crates/wire from the Kafka jars
     Schemas,
     /// Write samples/orders anew, by running the test pipeline on a real broker
@@ -51,8 +52,9 @@ fn run(chore: Chore) -> Result<()> {
     match chore {
         Chore::Test(options) => test::run(&options),
         Chore::Soak(options) => soak::run(options),
+        Chore::Dist(program) => dist::run(&program),
         Chore::Schemas => schemas::run(),
-        Chore::Sample => cargo::run_to_end(Command::new(cargo::workload(Profile::Debug)?).arg("sample")),
+        Chore::Sample => cargo::run_to_end(Command::new(cargo::example("workload")?).arg("sample")),
         Chore::Bench(benchmark) => bench::run(&benchmark),
         Chore::Fuzz(options) => fuzz::run(&options),
         Chore::Kafka { brokers } => keep_cluster(brokers.into()),

@@ -1,39 +1,40 @@
 //! `cargo xtask bench alarms`: the processor's rate, delay, timers and start.
 
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use testbed::{Alarms, Cluster, ClusterOptions, Hopline, Http, output};
+use testbed::{Alarms, Hopline, Http, output};
 
 use super::cost::Cost;
+use super::rig::start_brokers;
 use super::table::{head, row};
-use crate::cargo::{self, Profile};
+use crate::cargo::{self, Program};
 
+const USUAL_ALARMS: u32 = 100_000;
 const DELAYED: usize = 500;
 const STEADY: usize = 20_000;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// How many alarms are registered
-    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(STEADY as i64..))]
+    #[arg(long, default_value_t = USUAL_ALARMS, value_parser = clap::value_parser!(u32).range(STEADY as i64..))]
     alarms: u32,
+    /// How many floods of activations are timed, after one that is not
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
     /// A folder of JAWS files, on which to time a cold start
     #[arg(long, value_name = "DIR")]
     inventory: Option<String>,
-    /// The hopline to measure [default: a release build]
-    #[arg(long, value_name = "FILE")]
-    binary: Option<PathBuf>,
+    #[command(flatten)]
+    program: Program,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let program = cargo::hopline_or_release(options.binary.as_deref())?;
-    let (hopline, load) =
-        (Hopline::new(program.to_str().context("a path in UTF-8")?), cargo::example(Profile::Release, "alarm_load")?);
-    let jvm_flags = &["-Xmx1g", "-XX:TieredStopAtLevel=4"];
-    let cluster = Cluster::start_with(1, &ClusterOptions { jvm_flags, ..ClusterOptions::default() })?;
+    let program = options.program.path()?;
+    let (hopline, load) = (Hopline::new(program.to_str().context("a path in UTF-8")?), cargo::example("alarm_load")?);
+    let cluster = start_brokers(1)?;
     let alarms = Alarms::new(&hopline, cluster.kafka(), "bench-");
     alarms.run(&["init"]).exits(0);
     let class = |name: &str, delay: &str| {
@@ -63,11 +64,12 @@ pub fn run(options: &Options) -> Result<()> {
         eprint!("{task}: {answer}");
         Ok(answer.split_whitespace().map(str::parse).collect::<Result<_, _>>()?)
     };
-    // The first warms the broker up.
-    let mut floods =
-        (0..4).map(|_| measure("flood", options.alarms as usize)).collect::<Result<Vec<_>>>()?.split_off(1);
+    // Warms the broker up.
+    measure("flood", options.alarms.min(USUAL_ALARMS) as usize)?;
+    let floods = (0..options.rounds).map(|_| measure("flood", options.alarms as usize));
+    let mut floods = floods.collect::<Result<Vec<_>>>()?;
     floods.sort_by(|a, b| (a[1] / a[0]).total_cmp(&(b[1] / b[0])));
-    let (flood, steady, timers) = (&floods[1], measure("steady", STEADY)?, measure("timers", DELAYED)?);
+    let (flood, steady, timers) = (&floods[floods.len() / 2], measure("steady", STEADY)?, measure("timers", DELAYED)?);
     let peak = Cost::so_far(processor.id(), Instant::now())?.peak_bytes;
     processor.kill();
     let start = Instant::now();

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use testbed::{Hopline, Process, Serve, wait_for};
 
 use super::cost::{Cost, resident_bytes};
 use super::table;
-use crate::cargo;
+use crate::cargo::Program;
 
 const STARTS: usize = 5;
 /// As often as an open page asks.
@@ -30,13 +30,12 @@ pub struct Options {
     /// How long the demo is watched
     #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
     duration: Duration,
-    /// Measure this program, and build none
-    #[arg(long, value_name = "FILE")]
-    binary: Option<PathBuf>,
+    #[command(flatten)]
+    program: Program,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let program = cargo::hopline_or_release(options.binary.as_deref())?;
+    let program = options.program.path()?;
     let hopline = Hopline::new(&program.to_string_lossy());
     let broker_starts = (0..STARTS).map(|_| time_broker(&program)).collect::<Result<Vec<_>>>()?;
     let demo_starts = (0..STARTS).map(|_| time_demo(&hopline)).collect();

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use testbed::{Flink, FlinkOptions, Load, Rows, flink_jar, output, unique};
+use testbed::{Flink, FlinkOptions, Load, REPORTS, Rows, flink_jar, output, unique};
 
 use super::answers::Answers;
 use super::cost::Cost;
@@ -26,7 +26,7 @@ pub struct Costs {
     pub warm: Cost,
 }
 
-pub fn measure(rig: &Rig, load: Load, answers: &Answers, reports: &[&str], settings: &[String]) -> Result<Costs> {
+pub fn measure(rig: &Rig, load: Load, answers: &Answers, settings: &[String]) -> Result<Costs> {
     let prefix = format!("hopline_report_{}_", unique("bench"));
     let hopline = |command: &str| {
         let mut program = Command::new(&rig.hopline);
@@ -55,7 +55,7 @@ pub fn measure(rig: &Rig, load: Load, answers: &Answers, reports: &[&str], setti
                 .check(report, &rows(rig, &format!("{prefix}{report}"))?)
                 .with_context(|| format!("Flink's {report} is wrong"))
         };
-        let checked = reports.iter().try_for_each(check);
+        let checked = REPORTS.iter().try_for_each(check);
         ensure!(flink.failures().is_empty(), "the job failed:\n{}", flink.failures().join("\n"));
         if checked.is_ok() || start.elapsed() > time_max {
             checked?;

@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use serde_json::Value;
 
 use super::cost::{Cost, Run, measure, measure_into};
-use crate::cargo;
+use crate::cargo::Program;
 
 /// As Kafka's `kafka-run-class.sh` starts a tool.
 const JVM_FLAGS: &str = "-Xmx256M -server -XX:+UseG1GC -XX:MaxGCPauseMillis=20 -XX:InitiatingHeapOccupancyPercent=35 \
@@ -23,24 +23,29 @@ pub struct Options {
     /// The size of each segment, as stored
     #[arg(long, default_value = "1GB")]
     size: ByteSize,
+    /// How many such segments each command is given. With several, nothing is printed to a file but their batches
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    segments: u8,
     /// Runs of each program
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
-    /// Measure this program, and build none
-    #[arg(long, value_name = "FILE")]
-    binary: Option<PathBuf>,
+    #[command(flatten)]
+    program: Program,
 }
 
-struct Segment {
-    path: PathBuf,
+/// One segment, linked into as many partitions as are wanted.
+struct Segments {
+    paths: Vec<PathBuf>,
     committed: u64,
     aborted: u64,
 }
 
-/// The costs of Kafka's tool and of ours, by where the output goes.
-struct Dumps {
-    stored: (Cost, Cost),
-    discarded: (Cost, Cost),
+/// Where the tools print.
+#[derive(Clone, Copy)]
+enum Sink {
+    /// Into files, which must be equal.
+    File,
+    Null,
 }
 
 struct Bench {
@@ -50,22 +55,25 @@ struct Bench {
 
 pub fn run(options: &Options) -> Result<()> {
     ensure!(options.size <= ByteSize::gb(2), "Kafka reads no segment of 2 GiB; give a --size of 2GB or less");
-    let bench = Bench { program: cargo::hopline_or_release(options.binary.as_deref())?, runs: options.runs };
+    let bench = Bench { program: options.program.path()?, runs: options.runs };
     let dir = tempfile::tempdir()?;
-    let tiny = write(&dir.path().join("tiny-0"), "none", 1)?;
-    let plain = write(&dir.path().join("plain-0"), "none", options.size.as_u64())?;
-    let lz4 = write(&dir.path().join("lz4-0"), "lz4", options.size.as_u64())?;
+    let tiny = write(&dir.path().join("tiny"), "none", 1, 1)?;
+    let plain = write(&dir.path().join("plain"), "none", options.size.as_u64(), options.segments)?;
+    let lz4 = write(&dir.path().join("lz4"), "lz4", options.size.as_u64(), options.segments)?;
 
     println!("| Task | Java s | hopline s | Times as fast | Java CPU s | hopline CPU s | ÷ CPU | Peak MB | Target |");
     println!("|---|--:|--:|--:|--:|--:|--:|--:|---|");
-    row("Start-up", bench.dump(&tiny, &[])?.discarded, 25.0);
-    for (name, segment) in [("plain", &plain), ("lz4", &lz4)] {
-        let (java, ours) = bench.dump(segment, &[])?.discarded;
+    row("Start-up", bench.dump(&tiny, &[], Sink::File)?, 25.0);
+    for (name, segments) in [("plain", &plain), ("lz4", &lz4)] {
+        bench.dump_once(segments, &[], Sink::File)?;
+        let (java, ours) = bench.dump(segments, &[], Sink::Null)?;
         row(&format!("List batches, {name}"), (java, ours), 5.0);
-        row(&format!("`inspect`, {name}"), (java, bench.inspect(segment)?), 3.0);
-        let printed = bench.dump(segment, &["--print-data-log"])?;
-        row(&format!("Print records, {name}"), printed.discarded, 15.0);
-        row(&format!("Print records, {name}, to a file"), printed.stored, 15.0);
+        row(&format!("`inspect`, {name}"), (java, bench.inspect(segments)?), 3.0);
+        let print = |sink| bench.dump(segments, &["--print-data-log"], sink);
+        row(&format!("Print records, {name}"), print(Sink::Null)?, 15.0);
+        if options.segments == 1 {
+            row(&format!("Print records, {name}, to a file"), print(Sink::File)?, 15.0);
+        }
     }
     Ok(())
 }
@@ -92,50 +100,58 @@ fn java() -> Result<Command> {
 }
 
 /// Writing it also puts it in the page cache.
-fn write(partition: &Path, codec: &str, size: u64) -> Result<Segment> {
-    fs::create_dir(partition)?;
-    let path = partition.join("00000000000000000000.log");
+fn write(topic: &Path, codec: &str, size: u64, partitions: u8) -> Result<Segments> {
+    let mut paths = Vec::new();
+    for partition in 0..partitions {
+        let dir = PathBuf::from(format!("{}-{partition}", topic.display()));
+        fs::create_dir(&dir)?;
+        paths.push(dir.join("00000000000000000000.log"));
+    }
     let source = testbed::workspace_dir().join("testbed/drivers/WriteSegment.java");
-    let counts = io::read_to_string(measure(java()?.arg(source).arg(&path).arg(codec).arg(size.to_string()))?.stdout)?;
+    let written = measure(java()?.arg(source).arg(&paths[0]).arg(codec).arg(size.to_string()))?;
+    // Else the kernel would write it to disk while the tools are timed.
+    File::open(&paths[0])?.sync_data()?;
+    paths[1..].iter().try_for_each(|link| fs::hard_link(&paths[0], link))?;
+    let counts = io::read_to_string(written.stdout)?;
     let (committed, aborted) = counts.trim().split_once(' ').context("the writer gave no counts")?;
-    eprintln!("{}: {committed} records committed, {aborted} aborted", path.display());
-    Ok(Segment { path, committed: committed.parse()?, aborted: aborted.parse()? })
+    eprintln!("{}: {committed} records committed, {aborted} aborted", paths[0].display());
+    let in_all = |count: &str| count.parse::<u64>().map(|count| count * u64::from(partitions));
+    Ok(Segments { paths, committed: in_all(committed)?, aborted: in_all(aborted)? })
 }
 
 impl Bench {
-    /// The tools take turns: into files, which must be equal, and into `/dev/null`.
-    fn dump(&self, segment: &Segment, flags: &[&str]) -> Result<Dumps> {
-        let (mut theirs, mut ours) = (java()?, Command::new(&self.program));
-        theirs.arg("org.apache.kafka.tools.DumpLogSegments").args(flags).arg("--files").arg(&segment.path);
-        ours.arg("dump-log").args(flags).arg("--files").arg(&segment.path);
-
-        let discard = |command: &mut Command| anyhow::Ok(measure_into(command, File::create("/dev/null")?)?.cost);
-        let (mut stored, mut discarded) = (Vec::new(), Vec::new());
-        for _ in 0..self.runs {
-            let java = measure(&mut theirs)?;
-            // Else the kernel would write Java's output to disk while we are timed.
-            java.stdout.sync_data()?;
-            let hopline = measure(&mut ours)?;
-            same(java.stdout, hopline.stdout)?;
-            stored.push((java.cost, hopline.cost));
-            discarded.push((discard(&mut theirs)?, discard(&mut ours)?));
-        }
-        Ok(Dumps { stored: typical(stored), discarded: typical(discarded) })
+    /// The costs of Kafka's tool and of ours, which take turns.
+    fn dump(&self, segments: &Segments, flags: &[&str], sink: Sink) -> Result<(Cost, Cost)> {
+        let runs = (0..self.runs).map(|_| self.dump_once(segments, flags, sink));
+        let (java, ours): (Vec<_>, Vec<_>) = runs.collect::<Result<_>>()?;
+        Ok((Cost::typical(&java), Cost::typical(&ours)))
     }
 
-    fn inspect(&self, segment: &Segment) -> Result<Cost> {
+    fn dump_once(&self, segments: &Segments, flags: &[&str], sink: Sink) -> Result<(Cost, Cost)> {
+        let files = Vec::from_iter(segments.paths.iter().map(|path| path.to_string_lossy())).join(",");
+        let (mut theirs, mut ours) = (java()?, Command::new(&self.program));
+        theirs.arg("org.apache.kafka.tools.DumpLogSegments").args(flags).args(["--files", &files]);
+        ours.arg("dump-log").args(flags).args(["--files", &files]);
+        if let Sink::Null = sink {
+            let discard = |command: &mut Command| anyhow::Ok(measure_into(command, File::create("/dev/null")?)?.cost);
+            return Ok((discard(&mut theirs)?, discard(&mut ours)?));
+        }
+        let java = measure(&mut theirs)?;
+        // Else the kernel would write Java's output to disk while we are timed.
+        java.stdout.sync_data()?;
+        let hopline = measure(&mut ours)?;
+        same(java.stdout, hopline.stdout).map(|()| (java.cost, hopline.cost))
+    }
+
+    fn inspect(&self, segments: &Segments) -> Result<Cost> {
         let run = |_| {
             let mut command = Command::new(&self.program);
-            let Run { cost, stdout, .. } = measure(command.args(["inspect", "--format", "json"]).arg(&segment.path))?;
-            check_counts(stdout, segment).map(|()| cost)
+            let Run { cost, stdout, .. } =
+                measure(command.args(["inspect", "--format", "json"]).args(&segments.paths))?;
+            check_counts(stdout, segments).map(|()| cost)
         };
         Ok(Cost::typical(&(0..self.runs).map(run).collect::<Result<Vec<_>>>()?))
     }
-}
-
-fn typical(runs: Vec<(Cost, Cost)>) -> (Cost, Cost) {
-    let (java, ours): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
-    (Cost::typical(&java), Cost::typical(&ours))
 }
 
 fn same(java: File, ours: File) -> Result<()> {
@@ -155,7 +171,7 @@ fn same(java: File, ours: File) -> Result<()> {
     }
 }
 
-fn check_counts(output: File, segment: &Segment) -> Result<()> {
+fn check_counts(output: File, segments: &Segments) -> Result<()> {
     let mut counts = BTreeMap::new();
     for line in BufReader::new(output).lines() {
         let row: Value = serde_json::from_str(&line?)?;
@@ -163,7 +179,7 @@ fn check_counts(output: File, segment: &Segment) -> Result<()> {
             row["outcome"].as_str().zip(row["records"].as_u64()).context("a row lacks a column")?;
         *counts.entry(outcome.to_owned()).or_default() += records;
     }
-    let written = [("committed".to_owned(), segment.committed), ("aborted".to_owned(), segment.aborted)];
+    let written = [("committed".to_owned(), segments.committed), ("aborted".to_owned(), segments.aborted)];
     let written: BTreeMap<_, _> = written.into_iter().filter(|(_, count)| *count > 0).collect();
     ensure!(counts == written, "inspect finds {counts:?}, but {written:?} were written");
     Ok(())

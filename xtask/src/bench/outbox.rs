@@ -6,14 +6,15 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use testbed::{
-    Cluster, ClusterOptions, DEBEZIUM_VERSION, Daemon, Database, Debezium, Hopline, Postgres, Signal, output, unique,
-};
+use testbed::{Cluster, DEBEZIUM_VERSION, Daemon, Database, Debezium, Hopline, Postgres, Signal, output, unique};
 
 use super::cost::Cost;
+use super::rig::start_brokers;
 use super::table::{head, row};
-use crate::cargo::{self, Profile};
+use crate::cargo::{self, Program};
 
+/// Also the most that warm a subject up.
+const USUAL_ROWS: u32 = 500_000;
 const ROWS_PER_TRANSACTION: u32 = 100;
 /// Of 200 bytes.
 const PAYLOAD: &str = r#"'{"text": "' || repeat(md5(key), 5) || left(md5(key), 28) || '"}'"#;
@@ -23,14 +24,13 @@ const SECONDS: &str = "25";
 #[derive(clap::Args)]
 pub struct Options {
     /// The rows of each backlog
-    #[arg(long, default_value_t = 500_000)]
+    #[arg(long, default_value_t = USUAL_ROWS)]
     rows: u32,
     /// How many backlogs each drains, after one that is not timed
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
-    /// The hopline to measure [default: a release build]
-    #[arg(long, value_name = "FILE")]
-    binary: Option<PathBuf>,
+    #[command(flatten)]
+    program: Program,
 }
 
 struct Subject {
@@ -54,10 +54,9 @@ struct Bench {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let program = cargo::hopline_or_release(options.binary.as_deref())?;
-    let reader = cargo::example(Profile::Debug, "outbox_reader")?;
-    let jvm_flags = &["-Xmx1g", "-XX:TieredStopAtLevel=4"];
-    let cluster = Cluster::start_with(1, &ClusterOptions { jvm_flags, ..ClusterOptions::default() })?;
+    let program = options.program.path()?;
+    let reader = cargo::example("outbox_reader")?;
+    let cluster = start_brokers(1)?;
     let (postgres, debezium) =
         (Postgres::start(&[]), Debezium::start(cluster.kafka(), &["-Xmx2g", "-XX:+UseParallelGC"])?);
     let hopline = Hopline::new(program.to_str().context("a path in UTF-8")?).with(&["-b", &cluster.kafka().bootstrap]);
@@ -78,7 +77,7 @@ pub fn run(options: &Options) -> Result<()> {
     subjects.iter().for_each(|subject| bench.set_up(subject));
     for round in 0..=options.rounds {
         for subject in &mut subjects {
-            let time = bench.drain(subject, options.rows)?;
+            let time = bench.drain(subject, if round == 0 { options.rows.min(USUAL_ROWS) } else { options.rows })?;
             eprintln!("round {round}, {}: {time} ms", subject.name);
             subject.drains.extend((round > 0).then_some(time));
         }

@@ -7,7 +7,13 @@ use anyhow::{Result, ensure};
 use testbed::{Cluster, ClusterOptions, Kafka, Load};
 
 use super::cost::{Cost, Run, measure};
-use crate::cargo::{self, Profile};
+use crate::cargo::{self, Program};
+
+/// With Java's optimizing compiler, which the tests' brokers go without.
+pub fn start_brokers(count: usize) -> Result<Cluster> {
+    let jvm_flags = &["-Xmx1g", "-XX:TieredStopAtLevel=4"];
+    Cluster::start_with(count, &ClusterOptions { jvm_flags, ..ClusterOptions::default() })
+}
 
 pub struct Rig {
     pub kafka: Kafka,
@@ -18,15 +24,13 @@ pub struct Rig {
 
 impl Rig {
     /// Builds the programs, and starts a broker unless the environment names a cluster.
-    pub fn new(debug: bool) -> Result<Rig> {
+    pub fn new(program: &Program) -> Result<Rig> {
         testbed::require("kcat", "kcat", "kcat")?;
-        let profile = if debug { Profile::Debug } else { Profile::Release };
-        let (hopline, workload) = (cargo::hopline(profile)?, cargo::workload(profile)?);
+        let (hopline, workload) = (program.path()?, cargo::example("workload")?);
         if let Some(kafka) = Kafka::from_env() {
             return Ok(Rig { kafka, hopline, workload, _cluster: None });
         }
-        let jvm_flags = &["-Xmx1g", "-XX:TieredStopAtLevel=4"];
-        let cluster = Cluster::start_with(1, &ClusterOptions { jvm_flags, ..ClusterOptions::default() })?;
+        let cluster = start_brokers(1)?;
         Ok(Rig { kafka: cluster.kafka().clone(), hopline, workload, _cluster: Some(cluster) })
     }
 

@@ -15,6 +15,7 @@ use super::answers::Answers;
 use super::cost::Cost;
 use super::rig::Rig;
 use super::table::{self, row};
+use crate::cargo::Program;
 
 /// The loads of `bench tracing`, in traces, which a kept cluster may have already.
 const USUAL_LOADS: [u64; 2] = [6_666_667, 666_667];
@@ -29,9 +30,8 @@ pub struct Options {
     /// Traces in all, of about three records each
     #[arg(long, default_value_t = USUAL_LOADS[1], value_parser = clap::value_parser!(u64).range(100..))]
     traces: u64,
-    /// Use debug builds, to try the benchmark itself
-    #[arg(long)]
-    debug: bool,
+    #[command(flatten)]
+    program: Program,
 }
 
 struct Results {
@@ -49,7 +49,7 @@ struct Results {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let rig = Rig::new(options.debug)?;
+    let rig = Rig::new(&options.program)?;
     let loads = loads_of(options.traces);
     let answers: Vec<_> = loads.iter().map(|load| Answers::of(*load)).collect();
     let mut kcat = Cost::default();

@@ -5,24 +5,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
-use testbed::{Load, Rows};
+use testbed::{Load, REPORTS, Rows};
 
 use super::answers::Answers;
 use super::cost::{Cost, Run, measure};
 use super::flink;
 use super::rig::Rig;
+use crate::cargo::Program;
 
-/// Each report, with the most CPU that it may take as a multiple of kcat's.
-const REPORTS: [(&str, f64); 8] = [
-    ("latency", 2.0),
-    ("latency_percentiles", 2.0),
-    ("topology", 2.0),
-    ("bipartite_topology", 2.0),
-    ("hop_distribution", 2.0),
-    ("coverage", 2.0),
-    ("delivery", 3.0),
-    ("stuck_trace", 3.0),
-];
 const FLINK: &str = "flink";
 const PEAK_BYTES_MAX: u64 = 300_000_000;
 
@@ -35,7 +25,7 @@ pub struct Options {
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
     /// Measure only this report, or `flink` for the job that gives all eight (repeatable)
-    #[arg(long, value_parser = PossibleValuesParser::new(REPORTS.map(|(name, _)| name).into_iter().chain([FLINK])))]
+    #[arg(long, value_parser = PossibleValuesParser::new(REPORTS.into_iter().chain([FLINK])))]
     report: Vec<String>,
     /// A setting of Flink's that wins over the job's (repeatable)
     #[arg(long, value_name = "KEY=VALUE")]
@@ -46,9 +36,8 @@ pub struct Options {
     /// hopline's --memory for the tenfold size: small enough that it must spill
     #[arg(long, default_value = "256MB", requires = "tenfold")]
     memory: String,
-    /// Use debug builds, to try the benchmark itself
-    #[arg(long)]
-    debug: bool,
+    #[command(flatten)]
+    program: Program,
 }
 
 struct Bench<'a> {
@@ -65,7 +54,7 @@ struct Results {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let bench = Bench { options, rig: Rig::new(options.debug)? };
+    let bench = Bench { options, rig: Rig::new(&options.program)? };
     let base = bench.measure(Load::of(options.records), &[])?;
     bench.print(&base, None);
     if options.tenfold {
@@ -76,8 +65,8 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 impl Bench<'_> {
-    fn reports(&self) -> impl Iterator<Item = (&'static str, f64)> {
-        REPORTS.into_iter().filter(|(name, _)| self.is_chosen(name))
+    fn reports(&self) -> impl Iterator<Item = &'static str> {
+        REPORTS.into_iter().filter(|name| self.is_chosen(name))
     }
 
     fn is_chosen(&self, name: &str) -> bool {
@@ -96,7 +85,7 @@ impl Bench<'_> {
         for round in 1..=self.options.runs {
             eprintln!("round {round} of {}", self.options.runs);
             kcat.push(self.rig.kcat(load, answers.records())?);
-            for ((name, _), costs) in self.reports().zip(&mut reports) {
+            for (name, costs) in self.reports().zip(&mut reports) {
                 let Run { cost, stdout, stderr } = measure(report_command(&self.rig, load, name).args(flags))?;
                 if flags.contains(&"--memory") && !stderr.contains("spilled to disk") {
                     println!("{name} did not spill; try a smaller --memory");
@@ -107,8 +96,8 @@ impl Bench<'_> {
             }
         }
         let reports = reports.iter().map(|costs| Cost::typical(costs)).collect();
-        let (answers, all) = (answers.without_groups(), REPORTS.map(|(name, _)| name));
-        let once = || flink::measure(&self.rig, load, &answers, &all, &self.options.flink_setting);
+        let answers = answers.without_groups();
+        let once = || flink::measure(&self.rig, load, &answers, &self.options.flink_setting);
         let flink = self.is_chosen(FLINK).then(once).transpose()?;
         Ok(Results { records: answers.records(), kcat: Cost::typical(&kcat), reports, flink })
     }
@@ -131,7 +120,8 @@ impl Bench<'_> {
         };
         let growth = |cost: &Cost, base: &Cost| format!("{:.1}", cost.cpu_seconds / base.cpu_seconds);
         row("kcat", &results.kcat, base.map(|base| growth(&results.kcat, &base.kcat)).unwrap_or_default());
-        for (index, ((name, ratio_max), cost)) in self.reports().zip(&results.reports).enumerate() {
+        for (index, (name, cost)) in self.reports().zip(&results.reports).enumerate() {
+            let ratio_max = if matches!(name, "delivery" | "stuck_trace") { 3.0 } else { 2.0 };
             let met = cost.cpu_seconds <= results.kcat.cpu_seconds * ratio_max && cost.peak_bytes < PEAK_BYTES_MAX;
             let target =
                 format!("{ratio_max}×, {} MB: {}", PEAK_BYTES_MAX / 1_000_000, if met { "met" } else { "MISSED" });

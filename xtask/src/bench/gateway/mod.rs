@@ -2,16 +2,16 @@
 
 mod load;
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use testbed::{Cluster, ClusterOptions, Gateway, Hopline, Kafka, View, unique};
+use testbed::{Cluster, Gateway, Hopline, Kafka, View, unique};
 
 use self::load::{Load, Pass};
 use super::cost::Cost;
+use super::rig::start_brokers;
 use super::table;
-use crate::cargo;
+use crate::cargo::Program;
 
 const IDLE_FOR: Duration = Duration::from_secs(5);
 
@@ -32,9 +32,8 @@ pub struct Options {
     /// Its process id, for its CPU time and memory
     #[arg(long, value_name = "PID", requires = "peer")]
     peer_pid: Option<u32>,
-    /// Measure this program, and build none
-    #[arg(long, value_name = "FILE")]
-    binary: Option<PathBuf>,
+    #[command(flatten)]
+    program: Program,
 }
 
 /// A way to the brokers, and what was measured on it.
@@ -90,10 +89,8 @@ pub fn run(options: &Options) -> Result<()> {
         options.peer.is_none() || running.is_some(),
         "a peer needs a cluster to stand in front of: run `cargo xtask kafka`, and export the variables that it prints"
     );
-    let hopline = Hopline::new(&cargo::hopline_or_release(options.binary.as_deref())?.to_string_lossy());
-    let jvm_flags = &["-Xmx1g", "-XX:TieredStopAtLevel=4"];
-    let start_own = || Cluster::start_with(3, &ClusterOptions { jvm_flags, ..ClusterOptions::default() });
-    let cluster = running.is_none().then(start_own).transpose()?;
+    let hopline = Hopline::new(&options.program.path()?.to_string_lossy());
+    let cluster = running.is_none().then(|| start_brokers(3)).transpose()?;
     let kafka = running.as_ref().or(cluster.as_ref().map(Cluster::kafka)).context("no cluster")?;
 
     let view = if options.mirror { View::Mirror } else { View::Single };
