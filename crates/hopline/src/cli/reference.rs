@@ -27,12 +27,12 @@ fn the_reference_says_what_help_says() {
 
 fn page() -> String {
     let commands = in_page_order();
-    let mut uses = BTreeMap::<(&str, String), usize>::new();
+    let mut uses = BTreeMap::<(Option<String>, String), usize>::new();
     for flag in commands.iter().flat_map(|(_, command)| flags(command)) {
-        *uses.entry((flag.get_long().unwrap_or_default(), row(flag))).or_default() += 1;
+        *uses.entry((name(flag), row(flag))).or_default() += 1;
     }
     // A name stands for one row: that of most commands.
-    let mut shared = Vec::from_iter(uses.into_iter().filter(|((name, _), n)| !name.is_empty() && *n >= SHARED_BY_MIN));
+    let mut shared = Vec::from_iter(uses.into_iter().filter(|((name, _), n)| name.is_some() && *n >= SHARED_BY_MIN));
     shared.sort_by_key(|(_, count)| *count);
     let shared = BTreeMap::from_iter(shared.into_iter().map(|(flag, _)| flag));
 
@@ -41,18 +41,18 @@ fn page() -> String {
          Every command and flag, as `--help` gives them. [Commands](commands.md) says which to use, and has the exit codes.\n"
     );
     for (words, command) in &commands {
-        let name = command.get_bin_name().unwrap();
+        let title = command.get_bin_name().unwrap();
         let level = if words.contains(' ') { "###" } else { "##" };
         let usage = command.clone().render_usage().to_string().replace("Usage: ", "").replace("\n       ", "\n");
         let about = text(&command.get_about().unwrap().to_string());
-        write!(page, "\n{level} {name}\n\n{about}.\n\n```text\n{usage}\n```\n").unwrap();
-        let is_shared = |flag: &&Arg| shared.get(flag.get_long().unwrap_or_default()) == Some(&row(flag));
+        write!(page, "\n{level} {title}\n\n{about}.\n\n```text\n{usage}\n```\n").unwrap();
+        let is_shared = |flag: &&Arg| shared.get(&name(flag)) == Some(&row(flag));
         let (common, own): (Vec<_>, Vec<_>) = flags(command).partition(is_shared);
         if !own.is_empty() {
             write!(page, "\n{TABLE_HEAD}{}", String::from_iter(own.into_iter().map(row))).unwrap();
         }
         if !common.is_empty() {
-            let names = Vec::from_iter(common.iter().map(|flag| format!("`--{}`", flag.get_long().unwrap())));
+            let names = Vec::from_iter(common.into_iter().filter_map(name));
             writeln!(page, "\n[Shared flags](#shared-flags): {}.", names.join(", ")).unwrap();
         }
     }
@@ -69,6 +69,11 @@ fn in_page_order() -> Vec<(String, Command)> {
 
 fn flags(command: &Command) -> impl Iterator<Item = &Arg> {
     command.get_arguments().filter(|flag| !flag.is_hide_set() && flag.get_id() != "help")
+}
+
+/// `None` for a positional argument.
+fn name(flag: &Arg) -> Option<String> {
+    flag.get_short().map(|letter| format!("`-{letter}`")).or(flag.get_long().map(|long| format!("`--{long}`")))
 }
 
 fn row(flag: &Arg) -> String {

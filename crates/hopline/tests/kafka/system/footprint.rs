@@ -13,7 +13,7 @@ const DESCRIPTORS_SLACK: f64 = 8.0;
 pub struct Footprints(BTreeMap<(String, u32), [Vec<f64>; 2]>);
 
 impl Footprints {
-    pub fn sample(&mut self, processes: Vec<(String, u32)>) {
+    pub fn sample(&mut self, processes: impl Iterator<Item = (String, u32)>) {
         for (name, id) in processes {
             let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap();
             // The program's own pages are left out, since each path that runs for the first time adds some.

@@ -14,7 +14,7 @@ mod shop;
 
 use std::time::{Duration, Instant};
 
-use testbed::{Rows, now_ms, wait_for};
+use testbed::{Rows, Serve, now_ms, wait_for};
 
 use self::footprint::Footprints;
 use self::parts::{Part, System};
@@ -35,20 +35,27 @@ fn every_order_arrives_once_and_is_traced_while_each_part_is_killed() {
 }
 
 /// A kill would hide a leak, so hopline's own processes are killed only before and after they are watched.
+///
+/// The `serve` that is held against the ledger forgets nothing, so its store, and with that its buffers and open files,
+/// grow all the while. The one that is watched has a store that is full within minutes, as any is in the end.
 #[test]
 #[ignore = "cargo xtask soak"]
 fn memory_and_descriptors_stay_flat_for_twenty_minutes() {
     let mut run = Run::start("poll", 12);
     OURS.into_iter().for_each(|part| run.kill(part));
+    let full = Serve::start(&run.system.tracing.with(&["--retention-size", "16MB"]));
     let (start, mut footprints) = (Instant::now(), Footprints::default());
     let victims = OTHERS.into_iter().chain([Part::Broker(3)]).cycle();
     for part in victims.take_while(|_| start.elapsed() < SOAK_TIME) {
         run.kill(part);
         for _ in 0..10 {
             std::thread::sleep(Duration::from_secs(1));
-            footprints.sample(run.system.processes());
+            footprints.sample(run.system.processes().chain([("serve".to_owned(), full.process_id())]));
         }
     }
+    let status = full.status();
+    assert!(status["traces"].as_u64().unwrap() < run.shop.last_id() / 2, "its store never filled: {status}");
+    drop(full);
     OURS.into_iter().for_each(|part| run.kill(part));
     run.verify();
     footprints.assert_flat();
@@ -137,7 +144,7 @@ fn await_commits(system: &System, group: &str, topic: &str) {
 fn check_journey(system: &System, order: &Order, arrived_at: Option<&String>) {
     let journeys = Rows::of(&system.serve.json(&format!("/api/v1/journeys?key={}", order.id))["journeys"]);
     journeys.are("trace_id origin_service inferred", &[format!("{} checkout false", order.trace_id)]);
-    assert!(journeys.one()["origin_ts_ms"].as_i64().unwrap().abs_diff(order.placed_ms) <= 1, "{}", journeys.one());
+    assert!(order.placed_ms.contains(&journeys.one()["origin_ts_ms"].as_i64().unwrap()), "{}", journeys.one());
     let (hops, steps): (&[&str], &[&str]) = match &order.fate[..] {
         "refuse" => (&["placed checkout 1", "placed-dlq enrich 2"], &["enrich stuck"]),
         "lose" => (&["placed checkout 1", "enriched enrich 2"], &["enrich done", "ship stuck"]),

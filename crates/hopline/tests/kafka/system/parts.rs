@@ -143,13 +143,13 @@ impl System {
         names.len()
     }
 
-    /// The names and ids of hopline's own.
-    pub fn processes(&self) -> Vec<(String, u32)> {
+    /// The names and ids of hopline's own, but for `serve`.
+    pub fn processes(&self) -> impl Iterator<Item = (String, u32)> {
         let relays = self.relays.iter().enumerate().map(|(at, relay)| (format!("relay {at}"), relay.id()));
         let gateways = self.front.gateways.iter().enumerate().map(|(at, one)| (format!("gateway {at}"), one.id()));
         let daemons = [("alarms", &self.processor), ("registry", &self.alarms.registry)];
         let daemons = daemons.map(|(name, daemon)| (name.to_owned(), daemon.as_ref().unwrap().id()));
-        relays.chain(gateways).chain([("serve".to_owned(), self.serve.process_id())]).chain(daemons).collect()
+        relays.chain(gateways).chain(daemons)
     }
 
     fn relay(&self) -> Daemon {

@@ -7,7 +7,7 @@ import os
 import sys
 import traceback
 
-from confluent_kafka import Consumer, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 PATIENCE_S = 20
 
@@ -15,7 +15,7 @@ PATIENCE_S = 20
 def poll(consumer: Consumer) -> list[Message]:
     messages = consumer.consume(500, 0.1)
     for error in filter(None, (message.error() for message in messages)):
-        if error.fatal():
+        if error.code() == KafkaError._FATAL:
             raise KafkaException(error)
     return [message for message in messages if not message.error()]
 
@@ -27,7 +27,8 @@ def next_offsets(messages: list[Message]) -> list[TopicPartition]:
 
 def enrich(consumer: Consumer, client: dict[str, str], prefix: str) -> None:
     """Each input's output and offset are in one transaction."""
-    producer = Producer({**client, "transactional.id": client["client.id"]})
+    # Without the strategy, librdkafka 2.16 hangs after a gateway's restart: see the client quirks in docs/gateway.md.
+    producer = Producer({**client, "transactional.id": client["client.id"], "metadata.recovery.strategy": "none"})
     producer.init_transactions(PATIENCE_S)
     consumer.subscribe([prefix + "placed"])
     while True:

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -32,13 +33,15 @@ pub struct Order {
     /// What the services are to do with it: `ship`, `refuse` or `lose`.
     pub fate: String,
     pub trace_id: String,
-    pub placed_ms: i64,
+    /// From the start of its transaction until its event was in the outbox.
+    pub placed_ms: RangeInclusive<i64>,
 }
 
 impl Shop {
     /// About 25 transactions a second, of up to `orders_max` each. One in eight is rolled back.
     pub fn open(db: &Database, topic: &str, orders_max: u32) -> Shop {
-        db.run("CREATE SEQUENCE ids; CREATE TABLE orders (id bigint PRIMARY KEY, fate text, event uuid, placed timestamptz)");
+        let columns = "id bigint PRIMARY KEY, fate text, event uuid, began numeric, sent numeric";
+        db.run(&format!("CREATE SEQUENCE ids; CREATE TABLE orders ({columns})"));
         db.run(&place(topic, HEALTHY_AT_EACH_END, HEALTHY));
         let mut shop = Shop { db: db.clone(), topic: topic.to_owned(), is_closed: Arc::default(), writer: None };
         let (db, topic, is_closed) = (db.clone(), shop.topic.clone(), shop.is_closed.clone());
@@ -65,10 +68,11 @@ impl Shop {
         let (db, topic) = (self.db.clone(), self.topic.clone());
         drop(self);
         db.run(&place(&topic, HEALTHY_AT_EACH_END, HEALTHY));
-        let columns = "id, fate, replace(event::text, '-', ''), floor(extract(epoch FROM placed) * 1000)";
+        let columns = "id, fate, replace(event::text, '-', ''), floor(began * 1000), ceil(sent * 1000)";
         let order = |row: &String| {
-            let [id, fate, trace_id, placed_ms] = Vec::from_iter(row.split(' ').map(str::to_owned)).try_into().unwrap();
-            Order { id: id.parse().unwrap(), fate, trace_id, placed_ms: placed_ms.parse().unwrap() }
+            let [id, fate, trace_id, began, sent] =
+                Vec::from_iter(row.split(' ').map(str::to_owned)).try_into().unwrap();
+            Order { id: id.parse().unwrap(), fate, trace_id, placed_ms: began.parse().unwrap()..=sent.parse().unwrap() }
         };
         db.run(&format!("SELECT {columns} FROM orders ORDER BY id")).iter().map(order).collect()
     }
@@ -85,7 +89,8 @@ impl Drop for Shop {
 fn place(topic: &str, count: u32, fate: &str) -> String {
     format!(
         "WITH numbered AS (SELECT nextval('ids') id FROM generate_series(1, {count}))
-         INSERT INTO orders SELECT id, {fate}, hopline_send('{topic}', id::text, {fate}), now() FROM numbered"
+         INSERT INTO orders SELECT id, {fate}, hopline_send('{topic}', id::text, {fate}),
+             extract(epoch FROM now()), extract(epoch FROM clock_timestamp()) FROM numbered"
     )
 }
 
