@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use super::keys::{Key, Table};
 use crate::encoding::{decode, encode};
 
-const CACHE_BYTES: u64 = 32 << 20;
+const CACHE_BYTES_MAX: u64 = 32 << 20;
 /// While a long compaction holds up the flushes, a write waits until no more than this is in memory.
 const UNFLUSHED_BYTES_MAX: u64 = 64 << 20;
 const FLUSH_WAIT: Duration = Duration::from_millis(10);
@@ -32,21 +32,23 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn open(path: &Path) -> io::Result<Store> {
+    /// The cache keeps the blocks of deleted files until it is full, so a store of few `bytes_max` gets a small one.
+    pub fn open(path: &Path, bytes_max: u64) -> io::Result<Store> {
+        let cache_bytes = CACHE_BYTES_MAX.min(bytes_max / 4);
         if !path.exists() {
             // The library cannot open a folder that it did not finish making, so that is done aside.
             let unfinished = path.with_extension("new");
             if unfinished.exists() {
                 fs::remove_dir_all(&unfinished)?;
             }
-            Store::open_or_make(&unfinished)?.sync()?;
+            Store::open_or_make(&unfinished, cache_bytes)?.sync()?;
             fs::rename(unfinished, path)?;
         }
-        Store::open_or_make(path)
+        Store::open_or_make(path, cache_bytes)
     }
 
-    fn open_or_make(path: &Path) -> io::Result<Store> {
-        let builder = Database::builder(path).cache_size(CACHE_BYTES).max_journaling_size(JOURNAL_BYTES);
+    fn open_or_make(path: &Path, cache_bytes: u64) -> io::Result<Store> {
+        let builder = Database::builder(path).cache_size(cache_bytes).max_journaling_size(JOURNAL_BYTES);
         // With more workers, the one kept for flushes spins while it hands compactions on.
         let database = builder.worker_threads(1).max_cached_files(Some(256)).open().map_err(plain)?;
         let open = |(table, name): (Table, &str)| database.keyspace(name, || options(table)).map_err(plain);

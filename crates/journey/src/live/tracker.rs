@@ -91,7 +91,7 @@ impl Tracker {
         keeping: Keeping,
     ) -> Result<Tracker, Error> {
         let failed = |source: io::Error| Error::store(dir.path(), source);
-        let store = Store::open(&dir.tables(cluster_id.as_deref(), &options)?).map_err(failed)?;
+        let store = Store::open(&dir.tables(cluster_id.as_deref(), &options)?, keeping.bytes).map_err(failed)?;
         let names = Arc::new(Names::default());
         let (state, progress) = State::load(&store.snapshot(), &names, keeping.from_ms).map_err(failed)?;
         let stored: Vec<Route> = state.core.routes.iter().filter_map(|route| route.parse().ok()).collect();

@@ -41,7 +41,7 @@ fn a_store_of_every_format_opens_whole_and_can_be_emptied() {
         let mut rig = Rig::new(&sim, KEEP_ALL);
         rig.tracker = None;
         fs::copy(fixture(format, "label.json"), rig.dir.path().join("journeys/label.json")).unwrap();
-        let store = Store::open(&rig.dir.path().join("journeys/tables")).unwrap();
+        let store = Store::open(&rig.dir.path().join("journeys/tables"), u64::MAX).unwrap();
         let mut batch = store.batch();
         for line in fs::read_to_string(fixture(format, "tables.txt")).unwrap().lines() {
             let [name, key, value] = line.split(',').collect::<Vec<_>>()[..] else { panic!("{line}") };
@@ -70,7 +70,7 @@ fn a_store_of_every_format_opens_whole_and_can_be_emptied() {
         rig.follow(&sim, i64::MAX / 2);
         assert_eq!(rig.tracker().live_bytes(), 0);
         rig.tracker = None;
-        let snapshot = Store::open(&rig.dir.path().join("journeys/tables")).unwrap().snapshot();
+        let snapshot = Store::open(&rig.dir.path().join("journeys/tables"), u64::MAX).unwrap().snapshot();
         let lasting = [Table::Names, Table::State, Table::Spans];
         for (table, name) in Table::ALL.into_iter().filter(|(table, _)| !lasting.contains(table)) {
             assert_eq!(snapshot.prefix(table, Key::new()).count(), 0, "{name}");
@@ -96,7 +96,7 @@ fn write_fixture() {
     fs::write(fixture(FORMAT, "contents.txt"), contents(&mut rig)).unwrap();
     rig.tracker = None;
     fs::copy(rig.dir.path().join("journeys/label.json"), fixture(FORMAT, "label.json")).unwrap();
-    let snapshot = Store::open(&rig.dir.path().join("journeys/tables")).unwrap().snapshot();
+    let snapshot = Store::open(&rig.dir.path().join("journeys/tables"), u64::MAX).unwrap().snapshot();
     let mut lines = String::new();
     for (table, name) in Table::ALL {
         let entries: Vec<_> = snapshot.prefix(table, Key::new()).map(Result::unwrap).collect();
