@@ -59,7 +59,7 @@
     <dependency>
       <groupId>org.apache.flink</groupId>
       <artifactId>flink-sql-avro-confluent-registry</artifactId>
-      <version>2.2.0</version>
+      <version>2.1.0</version>
       <exclusions>
         <exclusion>
           <groupId>*</groupId>
