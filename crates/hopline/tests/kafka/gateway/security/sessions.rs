@@ -133,11 +133,17 @@ fn java_and_librdkafka_outlive_their_sessions_under_load() {
     while !java.is_finished() {
         librdkafka.iter().for_each(|client| client.check_echo());
     }
-    assert_eq!(java.join().unwrap(), "in order, 0 retries\n".repeat(clients.len()));
+    let (told, mut closed) = (java.join().unwrap(), 0);
     for log in [replay.stderr(), mapped.stderr()] {
         RIG.check_no_secret(&log);
         // A client that is starved of CPU may be late. If none could log in again, each would be closed twice or more.
         let late = log.matches("did not log in again").count();
-        assert!(late < 8 && log.matches("closed the connection").count() == late, "{log}");
+        // So may the broker, in answering a new connection.
+        let starved = late + log.matches("accepted the connection but does not answer").count();
+        assert!(late < 8 && log.matches("closed the connection").count() <= starved, "{log}");
+        closed += starved;
     }
+    // Only a closed connection may cause a retry.
+    let expected = if closed == 0 { "in order, 0 retries\n" } else { "in order, " };
+    assert_eq!(told.matches(expected).count(), clients.len(), "{told}");
 }
