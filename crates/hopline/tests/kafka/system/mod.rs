@@ -56,9 +56,9 @@ fn memory_and_descriptors_stay_flat_for_twenty_minutes() {
     let status = full.status();
     assert!(status["traces"].as_u64().unwrap() < run.shop.last_id() / 2, "its store never filled: {status}");
     drop(full);
+    footprints.assert_flat();
     OURS.into_iter().for_each(|part| run.kill(part));
     run.verify();
-    footprints.assert_flat();
 }
 
 struct Run {
