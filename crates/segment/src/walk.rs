@@ -7,7 +7,7 @@
 use std::io;
 use std::sync::Arc;
 
-use hopline_wire::{BatchError, BatchHeader, MARKER_BYTES, Marker};
+use hopline_wire::{BatchError, BatchHeader, Marker};
 
 use crate::file::SegmentFile;
 use crate::log_dir::Segment;
@@ -94,7 +94,7 @@ impl Walk<'_> {
 
     fn bears_on_others(&self, batch: &BatchHeader) -> bool {
         let opens = batch.is_transactional() && !matches!(self.survey.pairing.outcome(batch), Outcome::Open { .. });
-        opens || batch.is_control() || batch.size() == MARKER_BYTES
+        opens || batch.may_be_marker()
     }
 
     /// Lists what stopped the walk, unless it is only the end of the data, and finds where to go on.

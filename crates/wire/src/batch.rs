@@ -8,7 +8,7 @@ use crate::{BatchError, Codec, Records, Scratch};
 
 /// The largest batch that is read, as stored. Brokers accept about 1 MiB unless told otherwise.
 pub const BATCH_BYTES_MAX: usize = 256 << 20;
-/// The size of a transaction's marker. A damaged batch of this size may be one, whatever its flags say.
+/// The size of a transaction's marker.
 pub const MARKER_BYTES: usize = 78;
 
 /// The offset and the length, which the length does not count.
@@ -270,6 +270,11 @@ impl BatchHeader {
     #[inline]
     pub fn is_control(&self) -> bool {
         self.attributes & CONTROL != 0
+    }
+
+    /// For a batch that is not verified: damage may have changed a marker's flags, and left its size.
+    pub fn may_be_marker(&self) -> bool {
+        self.is_control() || self.size() == MARKER_BYTES
     }
 
     /// Whether the broker's clock, and not the producer's, gave the records their timestamp.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use hopline_segment::Pairing;
-use hopline_wire::{BatchHeader, MARKER_BYTES};
+use hopline_wire::BatchHeader;
 
 use super::Piece;
 use crate::Outcome;
@@ -26,7 +26,7 @@ impl Ledger {
             if batch.base_offset() >= piece.offsets.end {
                 break;
             }
-            let may_be_marker = batch.is_control() || batch.size() == MARKER_BYTES;
+            let may_be_marker = batch.may_be_marker();
             if !(may_be_marker || batch.is_transactional()) {
                 continue;
             }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use hopline_wire::{BatchError, BatchHeader, MARKER_BYTES};
+use hopline_wire::{BatchError, BatchHeader};
 
 use super::entry::Head;
 use super::window::Window;
@@ -90,7 +90,7 @@ impl Walk<'_> {
             let after = position + header.size() as u64;
             let is_last = self.next.is_none_or(|(base, _)| base == header.last_offset() + 1);
             if (after == window.length && is_last) || window.offset_at(after)? == Some(header.last_offset() + 1) {
-                let may_be_marker = header.is_control() || header.size() == MARKER_BYTES;
+                let may_be_marker = header.may_be_marker();
                 // The batch after bears the offsets out. With none, they count only if they follow on.
                 if after < window.length || header.base_offset() == *self.end {
                     let may_hide_more = after == window.length && !window.is_one_batch(position)?;

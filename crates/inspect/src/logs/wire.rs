@@ -3,7 +3,7 @@
 use std::io;
 
 use hopline_cluster::{Brokers, Extent, Fault};
-use hopline_wire::{BatchError, BatchHeader, MARKER_BYTES, Scratch};
+use hopline_wire::{BatchError, BatchHeader, Scratch};
 use tokio::runtime::Runtime;
 
 use super::entry::Entry;
@@ -63,7 +63,7 @@ impl<'a> WireLog<'a> {
 }
 
 fn is_data(header: &BatchHeader) -> bool {
-    !header.is_control() && header.size() != MARKER_BYTES
+    !header.may_be_marker()
 }
 
 impl Log for WireLog<'_> {

@@ -41,7 +41,7 @@ impl Route {
     }
 
     /// Its topics, and then its dead-letter topics.
-    pub(crate) fn named_topics(&self) -> impl Iterator<Item = &str> {
+    pub fn named_topics(&self) -> impl Iterator<Item = &str> {
         self.topics().chain(self.dead_letters())
     }
 }

@@ -6,7 +6,7 @@ use hopline_alarms::{Names, Topic};
 use hopline_cluster::access::Operation::{Describe, DescribeConfigs, Read, Write};
 use hopline_cluster::access::{Name, Need, Right};
 use hopline_inspect::rights;
-use hopline_journey::{Options, TOPIC_PREFIX};
+use hopline_journey::{Options, Route, TOPIC_PREFIX};
 
 /// A command that reaches Kafka, and the rights that it needs.
 pub struct Command {
@@ -84,7 +84,7 @@ fn outbox(scope: &Scope) -> Vec<Need> {
 
 /// Those of the routes, or with none, all.
 fn topics(scope: &Scope) -> Vec<Name> {
-    let named = scope.source.routes.iter().flat_map(|route| route.topics().chain(route.dead_letters()));
+    let named = scope.source.routes.iter().flat_map(Route::named_topics);
     let named = BTreeSet::from_iter(named.map(Name::literal));
     if named.is_empty() { vec![Name::Any] } else { Vec::from_iter(named) }
 }
