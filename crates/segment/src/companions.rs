@@ -110,7 +110,7 @@ impl ProducerEntry {
             body.put_i32(entry.coordinator_epoch);
             body.put_i64(entry.open_from);
         }
-        [&1_i16.to_be_bytes()[..], &crc32c::crc32c(&body).to_be_bytes(), &body].concat()
+        [&1_i16.to_be_bytes()[..], &hopline_wire::crc32c(&body).to_be_bytes(), &body].concat()
     }
 
     /// The error says what is wrong with the file.
@@ -121,7 +121,7 @@ impl ProducerEntry {
         if bytes.get_i16() != 1 {
             return Err("the snapshot's version is not 1");
         }
-        if bytes.get_u32() != crc32c::crc32c(bytes) {
+        if bytes.get_u32() != hopline_wire::crc32c(bytes) {
             return Err("the snapshot fails its checksum");
         }
         if u64::from(bytes.get_u32()) * Self::SIZE as u64 != bytes.len() as u64 {

@@ -80,7 +80,7 @@ impl SegmentFile {
             if chunk.is_empty() {
                 return Ok(Err(BatchError::CutOff { needed: size, available }));
             }
-            (computed, available) = (crc32c::crc32c_append(computed, chunk), available + chunk.len());
+            (computed, available) = (hopline_wire::crc32c_append(computed, chunk), available + chunk.len());
         }
         Ok(if stored == computed { Ok(()) } else { Err(BatchError::Checksum { stored, computed }) })
     }

@@ -110,7 +110,7 @@ impl<'a> Batch<'a> {
     #[inline]
     pub fn verify(&self) -> Result<(), BatchError> {
         let stored = self.header.checksum;
-        let computed = crc32c::crc32c(&self.bytes[CHECKSUMMED_FROM..]);
+        let computed = crate::crc32c(&self.bytes[CHECKSUMMED_FROM..]);
         if stored == computed { Ok(()) } else { Err(BatchError::Checksum { stored, computed }) }
     }
 

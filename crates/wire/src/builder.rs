@@ -171,5 +171,5 @@ impl BatchBuilder {
 /// Sets the checksum of the one batch in `bytes`.
 pub(crate) fn seal(bytes: &mut [u8]) {
     let (start, covered) = bytes.split_at_mut(CHECKSUMMED_FROM);
-    start[CHECKSUMMED_FROM - 4..].copy_from_slice(&crc32c::crc32c(covered).to_be_bytes());
+    start[CHECKSUMMED_FROM - 4..].copy_from_slice(&crate::crc32c(covered).to_be_bytes());
 }

@@ -7,6 +7,7 @@ mod aborts;
 mod batch;
 mod builder;
 mod codec;
+mod crc;
 mod envelope;
 mod error;
 mod frame;
@@ -26,6 +27,7 @@ pub use aborts::AbortList;
 pub use batch::{BATCH_BYTES_MAX, Batch, BatchHeader, Batches, MARKER_BYTES, Marker, batches, stamp};
 pub use builder::BatchBuilder;
 pub use codec::{Codec, DECOMPRESSED_BYTES_MAX, Scratch};
+pub use crc::{crc32c, crc32c_append};
 pub use error::{BatchError, WireError};
 pub use frame::{
     FRAME_BYTES_MAX, RequestFrame, decode_response, encode_request, encode_response, frame_size, split_response,

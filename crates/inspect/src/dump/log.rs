@@ -1,13 +1,26 @@
-//! The lines of a `.log` or `.checkpoint` file.
+//! A `.log` or `.checkpoint` file: its batches are printed in runs by several threads, and written in order by this one.
 
-use hopline_wire::BatchError;
+use std::collections::VecDeque;
+use std::num::NonZero;
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::thread::{self, Scope};
 
-use super::decoder::Contents;
+use super::lines::{Block, Printer};
 use super::reports::Kind;
-use super::segment::{Entry, Format, Frame, Header, Segment};
+use super::segment::{Frame, Segment};
 use super::source::{Name, Source};
 use super::text::put;
-use super::{Decoder, Dump, Release, Stop, control};
+use super::{Decoder, Dump, Options, Release, Stop};
+
+/// One writer keeps up with no more.
+const THREADS_MAX: usize = 4;
+/// A run of batches ends once it has so many bytes.
+const RUN_BYTES: u64 = 512 << 10;
+/// How far each thread may be ahead of the output: in stored bytes, and in blocks of text for each run.
+const AHEAD_BYTES: u64 = 3 * RUN_BYTES;
+const AHEAD_BLOCKS: usize = 16;
+
+type Job = (Vec<Frame>, SyncSender<Block>);
 
 impl Dump<'_> {
     pub(super) fn log(&mut self, name: &Name) -> Result<(), Stop> {
@@ -16,62 +29,83 @@ impl Dump<'_> {
             return Err(Stop::Input(reason.clone()));
         }
         put_title(&mut self.out.text, name)?;
-        let mut segment = Segment::open(name, Source::STREAM)?;
-        let end = segment.slice_end(0, options.max_bytes)?;
-        let contents = options.decoder.as_ref().map(|decoder| Contents::new(decoder, options.release));
-        let (mut position, mut previous, path) = (0, -1_i64, name.absolute());
-        while let Some(frame) = segment.frame(position, end)? {
-            let header = self.batch_line(&mut segment, &frame)?;
-            if options.deep_iteration || contents.is_some() {
-                segment.records(&frame, &header, |entry| {
-                    if entry.offset != previous.wrapping_add(1) && (previous != -1 || options.release >= Release(4, 3))
-                    {
-                        self.reports.add(Kind::Gap, &path, previous, entry.offset);
-                    }
-                    previous = entry.offset;
-                    if !options.skip_record_metadata {
-                        put_metadata(&mut self.out.text, &frame, &header, &entry, options.release)?;
-                    }
-                    if let Some(contents) = contents.as_ref().filter(|_| !header.is_control()) {
-                        contents.put(&mut self.out.text, &entry, options.skip_record_metadata)?;
-                    }
-                    Ok(self.out.end_line()?)
-                })?;
-            }
-            position = frame.end();
-        }
-        if position < end && options.max_bytes == i32::MAX {
-            put!(self.out.text, "Found ", end - position, " invalid bytes at the end of ", name.base(), "\n");
+        let segment = Segment::open(name, Source::LOOK_UP)?;
+        let mut runs = Runs { end: segment.slice_end(0, options.max_bytes)?, segment, position: 0, fault: None };
+        thread::scope(|scope| {
+            let threads = thread::available_parallelism().map_or(1, NonZero::get).min(THREADS_MAX);
+            let printers = Vec::from_iter((0..threads).map(|_| start_printer(scope, options, runs.segment.another())));
+            self.write_in_order(&mut runs, &printers, &name.absolute())
+        })?;
+        runs.fault.map_or(Ok(()), Err)?;
+        if runs.position < runs.end && options.max_bytes == i32::MAX {
+            put!(self.out.text, "Found ", runs.end - runs.position, " invalid bytes at the end of ", name.base(), "\n");
         }
         Ok(())
     }
 
-    /// Kafka prints it in two parts, so a fault may leave the first.
-    fn batch_line(&mut self, segment: &mut Segment, frame: &Frame) -> Result<Header, Stop> {
-        let text = &mut self.out.text;
-        if frame.is_legacy() {
-            put!(text, "offset: ", frame.offset);
+    fn write_in_order(&mut self, runs: &mut Runs, printers: &[Sender<Job>], path: &str) -> Result<(), Stop> {
+        // Where each unwritten run starts, and its lines.
+        let mut ahead = VecDeque::<(u64, Receiver<Block>)>::new();
+        let (mut turns, mut previous) = (printers.iter().cycle(), -1_i64);
+        loop {
+            while ahead.front().is_none_or(|(start, _)| runs.position - start < AHEAD_BYTES * printers.len() as u64)
+                && let Some((frames, printer)) = runs.next().zip(turns.next())
+            {
+                let (out, blocks) = mpsc::sync_channel(AHEAD_BLOCKS);
+                ahead.push_back((frames[0].position, blocks));
+                printer.send((frames, out)).expect("a printer runs until its queue is dropped");
+            }
+            let Some((_, blocks)) = ahead.pop_front() else { return Ok(()) };
+            for block in blocks {
+                for (first, last) in block.offsets {
+                    if first != previous.wrapping_add(1) && (previous != -1 || self.options.release >= Release(4, 3)) {
+                        self.reports.add(Kind::Gap, path, previous, first);
+                    }
+                    previous = last;
+                }
+                self.out.write(&block.text)?;
+                block.fault.map_or(Ok(()), Err)?;
+            }
         }
-        let header = segment.header(frame)?;
-        if !frame.is_legacy() {
-            let delta = header.last_offset_delta;
-            let last_sequence = if header.base_sequence == -1 { -1 } else { header.sequence(delta) };
-            put!(text, "baseOffset: ", frame.offset, " lastOffset: ", frame.offset.wrapping_add(delta.into()));
-            put!(text, " count: ", header.count, " baseSequence: ", header.base_sequence);
-            put!(text, " lastSequence: ", last_sequence, " producerId: ", header.producer_id);
-            put!(text, " producerEpoch: ", header.producer_epoch, " partitionLeaderEpoch: ", header.leader_epoch);
-            put!(text, " isTransactional: ", header.is_transactional(), " isControl: ", header.is_control());
-            put!(text, " deleteHorizonMs: ", header.delete_horizon());
+    }
+}
+
+fn start_printer<'a>(scope: &'a Scope<'a, '_>, options: &'a Options, segment: Segment) -> Sender<Job> {
+    let (queue, jobs) = mpsc::channel::<Job>();
+    scope.spawn(move || {
+        let mut printer = Printer::new(options, segment);
+        jobs.into_iter().for_each(|(frames, out)| printer.print(&frames, &out));
+    });
+    queue
+}
+
+/// Finds where the batches are, and reads little else. No run is empty.
+struct Runs {
+    segment: Segment,
+    position: u64,
+    end: u64,
+    /// What lies at `position`. It is told after the batches before it.
+    fault: Option<Stop>,
+}
+
+impl Iterator for Runs {
+    type Item = Vec<Frame>;
+
+    fn next(&mut self) -> Option<Vec<Frame>> {
+        let (mut frames, start) = (Vec::new(), self.position);
+        while self.fault.is_none() && self.position - start < RUN_BYTES {
+            match self.segment.frame(self.position, self.end) {
+                Ok(Some(frame)) => {
+                    let is_small = frame.size < Source::LOOK_UP as u64 / 2;
+                    self.segment.source.read_ahead = if is_small { Source::LOOK_UP } else { 0 };
+                    self.position = frame.end();
+                    frames.push(frame);
+                }
+                Ok(None) => break,
+                Err(fault) => self.fault = Some(fault),
+            }
         }
-        let Some(codec) = header.codec() else {
-            return Err(segment.source.name.fault(frame.position, BatchError::Header("compression type")));
-        };
-        let is_valid = segment.is_valid(frame, &header)?;
-        put!(text, " position: ", frame.position, timestamp_label(frame, &header), header.max_timestamp);
-        put!(text, " size: ", frame.size, " magic: ", frame.magic, " compresscodec: ", codec.name());
-        put!(text, " crc: ", header.checksum, " isvalid: ", is_valid);
-        self.out.end_line()?;
-        Ok(header)
+        (!frames.is_empty()).then_some(frames)
     }
 }
 
@@ -88,42 +122,4 @@ fn put_title(text: &mut Vec<u8>, name: &Name) -> Result<(), Stop> {
         put!(text, "Snapshot end offset: ", offset, ", epoch: ", epoch, "\n");
     }
     Ok(())
-}
-
-#[inline]
-fn timestamp_label(frame: &Frame, header: &Header) -> &'static str {
-    match frame.magic {
-        0 => " NoTimestampType: ",
-        _ if header.is_log_append_time() => " LogAppendTime: ",
-        _ => " CreateTime: ",
-    }
-}
-
-#[inline]
-fn put_metadata(
-    text: &mut Vec<u8>,
-    frame: &Frame,
-    header: &Header,
-    entry: &Entry,
-    release: Release,
-) -> Result<(), Stop> {
-    let size = |bytes: Option<&[u8]>| bytes.map_or(-1, |bytes| bytes.len() as i32);
-    put!(text, "| offset: ", entry.offset, timestamp_label(frame, header), entry.timestamp);
-    put!(text, " keySize: ", size(entry.key), " valueSize: ", size(entry.value));
-    match &entry.format {
-        Format::V2 { sequence, headers } => {
-            put!(text, " sequence: ", *sequence, " headerKeys: [");
-            for (place, (name, _)) in headers.clone().enumerate() {
-                if place > 0 {
-                    text.push(b',');
-                }
-                put!(text, name);
-            }
-            text.push(b']');
-        }
-        Format::Legacy { checksum, is_valid } => {
-            put!(text, " isValid: ", *is_valid, " crc: ", *checksum, if release < Release(4, 3) { "}" } else { "" });
-        }
-    }
-    if header.is_control() { control::put_record(text, entry, release) } else { Ok(()) }
 }

@@ -5,6 +5,7 @@ mod coordinator;
 mod decoder;
 mod index;
 mod json;
+mod lines;
 mod log;
 mod metadata;
 mod old_forms;

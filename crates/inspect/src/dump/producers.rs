@@ -75,7 +75,7 @@ fn count_producers(source: &mut Source) -> Result<Result<u64, String>, Stop> {
     if count * PRODUCER_BYTES > remaining {
         return invalid("null");
     }
-    Ok(match source.checksum(6, size, crc32c::crc32c_append)? {
+    Ok(match source.checksum(6, size, hopline_wire::crc32c_append)? {
         computed if computed == stored => Ok(count),
         computed => {
             Err(format!("Snapshot is corrupt (CRC is no longer valid). Stored crc: {stored}. Computed crc: {computed}"))

@@ -103,6 +103,11 @@ impl Segment {
         Ok(Self { source, scratch: Scratch::new() })
     }
 
+    /// For another thread.
+    pub fn another(&self) -> Self {
+        Self { source: self.source.another(), scratch: Scratch::new() }
+    }
+
     /// Where a slice of at most `length` bytes from `position` ends.
     pub fn slice_end(&self, position: i32, length: i32) -> Result<u64, Stop> {
         let (name, size) = (self.source.name.path(), self.source.size);
@@ -172,7 +177,7 @@ impl Segment {
         if frame.is_legacy() {
             return Ok(self.source.checksum(frame.position + 16, frame.end(), legacy::checksum)? == header.checksum);
         }
-        let computed = self.source.checksum(frame.position + 21, frame.end(), crc32c::crc32c_append)?;
+        let computed = self.source.checksum(frame.position + 21, frame.end(), hopline_wire::crc32c_append)?;
         Ok(frame.size >= BatchHeader::SIZE as u64 && computed == header.checksum)
     }
 

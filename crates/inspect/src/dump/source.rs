@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use super::Stop;
 
@@ -55,8 +56,9 @@ pub struct Source {
     pub name: Name,
     /// When it was opened. What a broker appends later is not read.
     pub size: u64,
-    file: File,
-    read_ahead: usize,
+    /// The least that is read at a time.
+    pub read_ahead: usize,
+    file: Arc<File>,
     buffer: Vec<u8>,
     /// The part of the file that is at the front of the buffer.
     start: u64,
@@ -75,10 +77,15 @@ impl Source {
             if !metadata.is_file() {
                 return Err(io::Error::other("it is not a regular file"));
             }
-            Ok((File::open(name.path())?, metadata.len()))
+            Ok((Arc::new(File::open(name.path())?), metadata.len()))
         };
         let (file, size) = open().map_err(|error| Stop::Input(format!("cannot read {}: {error}", name.path())))?;
         Ok(Self { name: name.clone(), size, file, read_ahead, buffer: Vec::new(), start: 0, filled: 0 })
+    }
+
+    /// The same open file at the same size, with a buffer of its own.
+    pub fn another(&self) -> Self {
+        Self { name: self.name.clone(), file: self.file.clone(), buffer: Vec::new(), start: 0, filled: 0, ..*self }
     }
 
     #[inline]

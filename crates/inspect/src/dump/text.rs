@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-const BLOCK_BYTES: usize = 128 << 10;
+pub const BLOCK_BYTES: usize = 128 << 10;
 
 /// Appends each [`Piece`] to a `Vec<u8>`.
 macro_rules! put {
@@ -27,6 +27,16 @@ impl<'a> Out<'a> {
     pub fn end_line(&mut self) -> io::Result<()> {
         self.text.push(b'\n');
         if self.text.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// Adds whole lines. Many are written without being copied.
+    pub fn write(&mut self, lines: &[u8]) -> io::Result<()> {
+        if self.text.len() + lines.len() < BLOCK_BYTES / 4 {
+            self.text.extend_from_slice(lines);
+            return Ok(());
+        }
+        self.flush()?;
+        self.sink.write_all(lines)
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

@@ -92,7 +92,7 @@ impl Window {
     fn verify_in_parts(&mut self, position: u64, claim: Claim) -> io::Result<Result<(), BatchError>> {
         type Append = fn(u32, &[u8]) -> u32;
         let (at, append): (u64, Append) =
-            if claim.is_legacy { (12, legacy::checksum) } else { (17, crc32c::crc32c_append) };
+            if claim.is_legacy { (12, legacy::checksum) } else { (17, hopline_wire::crc32c_append) };
         let stored = self.bytes(position + at, 4)?.try_into().map_or(0, u32::from_be_bytes);
         let (end, mut computed) = (position + claim.size as u64, 0);
         for part in (position + at + 4..end).step_by(WINDOW_BYTES) {

@@ -27,7 +27,7 @@ pub fn check_sealed(parts: &[&[u8]]) {
         let mut sealed = part.to_vec();
         for batch in batches(part).flatten() {
             let position = batch.bytes().as_ptr().addr() - part.as_ptr().addr();
-            sealed[position + 17..][..4].copy_from_slice(&crc32c::crc32c(&batch.bytes()[21..]).to_be_bytes());
+            sealed[position + 17..][..4].copy_from_slice(&hopline_wire::crc32c(&batch.bytes()[21..]).to_be_bytes());
         }
         sealed
     };

@@ -18,7 +18,7 @@ pub fn check_companions(parts: &[&[u8]]) {
     rewrite(&file, |bytes, out| TimeEntry::decode(bytes).encode(out));
     rewrite(&file, |bytes, out| Aborted::decode(bytes).map_or((), |entry| entry.encode(out)));
     if let Some((start, covered)) = file.split_at_mut_checked(6) {
-        start[2..].copy_from_slice(&crc32c::crc32c(covered).to_be_bytes());
+        start[2..].copy_from_slice(&hopline_wire::crc32c(covered).to_be_bytes());
     }
     if let Ok(entries) = bounded(2 * file.len(), || ProducerEntry::decode_all(&file)) {
         assert_eq!(ProducerEntry::encode_all(&entries), file);

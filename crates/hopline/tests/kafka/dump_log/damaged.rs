@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hopline_wire::{BatchError, Codec, batches, legacy};
+use hopline_wire::{BatchBuilder, BatchError, Codec, batches, legacy};
 
 use super::{Cases, FIRST};
 
@@ -77,6 +77,28 @@ pub fn add_cases(cases: &mut Cases) {
     }
     cases.add(&files.join(","), &["", "--index-sanity-check"]);
     add_flips(cases, &format!("data/{FIRST}.log"), "flip", 40);
+    add_long_logs(cases);
+}
+
+/// Long enough for several threads. Gaps lie within batches and between them, and each fault comes late.
+fn add_long_logs(cases: &mut Cases) {
+    let batch = |number: i64| {
+        let mut batch = BatchBuilder::new(number * 41 + number / 2).codec(Codec::ALL[number as usize % 2 * 3]);
+        for place in 0..40 {
+            let value = format!("{number}-{place} ").repeat(if number % 5 == 0 { 1 } else { 200 });
+            batch.skip((place == 20).into()).push(place, None, Some(value.as_bytes()), &[]);
+        }
+        batch.build()
+    };
+    let log = Vec::from_iter((0..300).map(batch));
+    let mut miscounted = log.clone();
+    miscounted[200][60] += 1;
+    cases.write("long/0.log", &log.concat());
+    cases.write("long-padded/0.log", &[log.concat(), vec![0; 100]].concat());
+    cases.write("long-miscounted/0.log", &miscounted.concat());
+    cases.add("long/0.log", &["", "--print-data-log", "--deep-iteration --max-bytes 3000000"]);
+    cases.add("long-padded/0.log", &["--deep-iteration"]);
+    cases.add("long-miscounted/0.log", &["--deep-iteration"]);
 }
 
 pub fn add_snapshots(cases: &mut Cases) {
