@@ -55,10 +55,14 @@ impl Endpoint {
         self.call_with_bytes(below, body.map(|(kind, text)| (kind, text.as_bytes())))
     }
 
-    pub fn call_with_bytes(&self, below: &str, body: Option<(&str, &[u8])>) -> Result<Answer, String> {
+    fn url(&self, below: &str) -> String {
         let path = if below.is_empty() { &self.path } else { self.path.trim_end_matches('/') };
         let query = self.query.replacen('?', if below.contains('?') { "&" } else { "?" }, 1);
-        let url = format!("{}{path}{below}{query}", self.origin);
+        format!("{}{path}{below}{query}", self.origin)
+    }
+
+    pub fn call_with_bytes(&self, below: &str, body: Option<(&str, &[u8])>) -> Result<Answer, String> {
+        let url = self.url(below);
         let mut request = ureq::http::Request::builder().uri(url).header(header::ACCEPT, "application/json, */*");
         for (name, value) in &self.headers {
             request = request.header(name, value);
@@ -105,5 +109,18 @@ impl FromStr for Endpoint {
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.origin, self.path.trim_end_matches('/'))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_users_query_goes_with_every_call() {
+        let endpoint: Endpoint = "http://localhost:8081/base/?token=t".parse().unwrap();
+        assert_eq!(endpoint.url(""), "http://localhost:8081/base/?token=t");
+        assert_eq!(endpoint.url("/a"), "http://localhost:8081/base/a?token=t");
+        assert_eq!(endpoint.url("/a?deleted=true"), "http://localhost:8081/base/a?deleted=true&token=t");
     }
 }

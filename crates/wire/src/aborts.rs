@@ -32,3 +32,20 @@ impl AbortList {
         batch.is_transactional() && self.aborting.contains(&batch.producer_id())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::BatchBuilder;
+
+    #[test]
+    fn a_marker_that_compaction_emptied_ends_the_abort() {
+        let data = |offset, id| BatchBuilder::new(offset).transactional(id, 0).push(0, None, None, &[]).build();
+        let log = [data(0, 7), data(1, 8), BatchBuilder::new(2).control(7, 0).build(), data(3, 7)];
+        let mut aborts = AbortList::new(vec![(7, 0)]);
+        assert_eq!(
+            log.map(|batch| aborts.is_aborted(&BatchHeader::parse(&batch).unwrap())),
+            [true, false, false, false]
+        );
+    }
+}

@@ -163,4 +163,6 @@ fn settings_are_shown_and_named_as_they_were_written() {
     assert!(settings.dialect_name(Purpose::Credentials).starts_with("sasl.jaas.config (/"));
     assert_eq!(settings.login_doubt(), None);
     assert_eq!(read(fixture("confluent-librdkafka"), &[]).unwrap().dialect_name(Purpose::Roots), "ssl.ca.location");
+    let flagged = read(fixture("confluent-librdkafka"), &["sasl.mechanisms=SCRAM-SHA-256"]).unwrap();
+    assert_eq!(flagged.dialect_name(Purpose::Mechanism), "sasl.mechanisms (-X)");
 }
