@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use hopline_journey::{Correlate, Keys, Options, Pattern, Route};
+use hopline_runtime::files::read_file;
 use hopline_runtime::values;
 use serde::{Deserialize, Deserializer, de};
 
 /// Under `[correlate]`, stands for every topic that is not named.
 const OTHER_TOPICS: &str = "*";
+const FILE_BYTES_MAX: u64 = 16 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -37,7 +38,8 @@ enum KeyMode {
 
 impl Config {
     pub fn read(path: &Path) -> anyhow::Result<Config> {
-        let text = fs::read_to_string(path)
+        let text = read_file(path, FILE_BYTES_MAX)
+            .and_then(|bytes| String::from_utf8(bytes).map_err(|error| error.to_string()))
             .map_err(|error| anyhow!("cannot read {} as UTF-8 text: {error}; check --config", path.display()))?;
         toml::from_str(&text).map_err(|error| {
             // The line is not quoted: it may hold a secret that was put here, or be from a properties file.

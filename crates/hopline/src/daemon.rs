@@ -4,8 +4,8 @@ use hopline_runtime::Stop;
 use tokio::runtime::Builder;
 use tracing::info;
 
-use crate::Exit;
 use crate::output::log;
+use crate::{Exit, with_runtime};
 
 /// Runs `work`, which is to end when it is asked to stop.
 pub fn run(work: impl AsyncFnOnce(Stop) -> anyhow::Result<()>) -> anyhow::Result<Exit> {
@@ -17,10 +17,8 @@ pub fn run_on_one_thread(work: impl AsyncFnOnce(Stop) -> anyhow::Result<()>) -> 
     run_on(Builder::new_current_thread(), work)
 }
 
-fn run_on(mut threads: Builder, work: impl AsyncFnOnce(Stop) -> anyhow::Result<()>) -> anyhow::Result<Exit> {
+fn run_on(threads: Builder, work: impl AsyncFnOnce(Stop) -> anyhow::Result<()>) -> anyhow::Result<Exit> {
     log::start();
-    let runtime = threads.enable_all().build()?;
-    let result = runtime.block_on(async { work(Stop::on_signals()?).await });
-    runtime.shutdown_background();
+    let result = with_runtime(threads, |runtime| runtime.block_on(async { work(Stop::on_signals()?).await }));
     result.inspect(|()| info!("stopped")).map(|()| Exit::Fine)
 }

@@ -14,7 +14,7 @@ mod site;
 use std::io;
 use std::process::ExitCode;
 
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 
 /// The store frees on one thread what another allocated, which fragments the system's allocator and slows it.
 #[global_allocator]
@@ -40,15 +40,15 @@ fn main() -> ExitCode {
 }
 
 /// Runs `work` on a runtime of its own. What is left running, such as a name look-up that hangs, must not hold up the exit.
-fn with_runtime<T>(work: impl FnOnce(&Runtime) -> anyhow::Result<T>) -> anyhow::Result<T> {
-    let runtime = Runtime::new()?;
+fn with_runtime<T>(mut threads: Builder, work: impl FnOnce(&Runtime) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    let runtime = threads.enable_all().build()?;
     let result = work(&runtime);
     runtime.shutdown_background();
     result
 }
 
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    with_runtime(|runtime| runtime.block_on(work))
+    with_runtime(Builder::new_multi_thread(), |runtime| runtime.block_on(work))
 }
 
 /// A reader that has seen enough, as `head` has, is no failure.

@@ -7,7 +7,7 @@ use hopline_cluster::{Brokers, TransactionFilter};
 use hopline_inspect::logs::{Coordinators, Filter, Finding, Inspection, Log, Output, View, WireLog, find};
 use hopline_runtime::clock_ms;
 use hopline_runtime::values::Time;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 
 use crate::args::{FormatArgs, KafkaArgs, parse, times};
 use crate::output::inspect::Listing;
@@ -83,7 +83,7 @@ impl Args {
             _ => View::Transactions,
         };
         if self.paths.is_empty() {
-            with_runtime(|runtime| self.on_brokers(runtime, view, &filter))
+            with_runtime(Builder::new_multi_thread(), |runtime| self.on_brokers(runtime, view, &filter))
         } else {
             self.on_files(view, &filter)
         }

@@ -18,7 +18,7 @@ pub use survey::Survey;
 
 use crate::options::Options;
 use crate::record::Keys;
-use crate::report::{Report, TOPIC_PREFIX};
+use crate::report::Report;
 use crate::time::Window;
 
 #[derive(Debug, thiserror::Error)]
@@ -107,8 +107,8 @@ impl Timing {
 }
 
 /// What `flink sql` and its job need. The job joins no group.
-pub fn rights(options: &Options) -> Vec<Need> {
-    let ours = || Name::prefixed(TOPIC_PREFIX);
+pub fn rights(options: &Options, report_prefix: &str) -> Vec<Need> {
+    let ours = || Name::prefixed(report_prefix);
     let reading = crate::rights(options).into_iter().filter(|need| need.right.resource == Resource::Topic);
     let compaction = options.legs().flat_map(|leg| &leg.next).map(|topic| {
         Need::optional(

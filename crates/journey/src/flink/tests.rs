@@ -25,7 +25,7 @@ fn print(options: &Options, dialect: Dialect<'_>, topics: &[&str]) -> Result<Str
         idle: minute,
         lag_max: None,
     };
-    Job { options, survey: &survey, dialect, timing, prefix: TOPIC_PREFIX }.sql()
+    Job { options, survey: &survey, dialect, timing, prefix: crate::TOPIC_PREFIX }.sql()
 }
 
 fn apache(options: &Options, settings: &[&str], registry: Option<Registry<'_>>) -> Result<String, JobError> {

@@ -21,8 +21,8 @@ const COMPACTED: [(&str, &str); 2] = [("cleanup.policy", "compact"), ("segment.b
 /// With the largest record on top, a batch is within Kafka's default limit.
 const BATCH_BYTES: usize = 480 << 10;
 
-pub fn rights() -> Vec<Need> {
-    let right = |operation| Right::topic(operation, Name::prefixed(TOPIC_PREFIX));
+pub fn rights(prefix: &str) -> Vec<Need> {
+    let right = |operation| Right::topic(operation, Name::prefixed(prefix));
     vec![
         Need::required(right(Operation::Write), "the reports' rows"),
         Need::required(right(Operation::Read), "finds the rows that must be revised or deleted"),

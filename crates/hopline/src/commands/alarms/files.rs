@@ -1,11 +1,11 @@
 //! Import and export.
 
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use hopline_alarms::{Topic, Write, files};
+use hopline_runtime::files::read_file;
 
 use super::{Place, exit_of, operate};
 use crate::output::{self, tell};
@@ -54,12 +54,8 @@ impl Import {
         let (mut writes, mut faults) = (Vec::<Write>::new(), Vec::new());
         let found = self.paths.iter().map(|path| self.find(path)).collect::<anyhow::Result<Vec<_>>>()?;
         for (path, topic) in found.concat() {
-            let bytes = fs::File::open(&path).and_then(|file| {
-                let mut bytes = Vec::new();
-                file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes).map(|_| bytes)
-            });
-            let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
-            ensure!(bytes.len() as u64 <= FILE_BYTES_MAX, "{} is over 1 GiB; split it", path.display());
+            let unread = |why| anyhow!("cannot read {}: {why}; check its rights, or split a large one", path.display());
+            let bytes = read_file(&path, FILE_BYTES_MAX).map_err(unread)?;
             match files::read(topic, &bytes) {
                 Ok(read) => writes.extend(read),
                 Err(wrong) => {

@@ -6,7 +6,7 @@ use hopline_alarms::{Names, Topic};
 use hopline_cluster::access::Operation::{Describe, DescribeConfigs, Read, Write};
 use hopline_cluster::access::{Name, Need, Right};
 use hopline_inspect::rights;
-use hopline_journey::{Options, Route, TOPIC_PREFIX};
+use hopline_journey::{Options, Route};
 
 /// A command that reaches Kafka, and the rights that it needs.
 pub struct Command {
@@ -52,7 +52,7 @@ fn serve(scope: &Scope) -> Vec<Need> {
 }
 
 fn publish_reports(scope: &Scope) -> Vec<Need> {
-    with_report_prefix(hopline_monitor::export::rights(), scope)
+    hopline_monitor::export::rights(&scope.report_prefix)
 }
 
 /// What `serve --schema-registry` needs besides. It is a client of the JAWS topics, and never runs the processor.
@@ -68,7 +68,7 @@ fn serve_alarms(Scope { jaws, .. }: &Scope) -> Vec<Need> {
 }
 
 fn flink(scope: &Scope) -> Vec<Need> {
-    let mut needs = with_report_prefix(hopline_journey::flink::rights(&scope.source), scope);
+    let mut needs = hopline_journey::flink::rights(&scope.source, &scope.report_prefix);
     // It then suggests routes first, as `routes` does, and any topic may be a step's output.
     if scope.source.routes.is_empty() {
         needs.extend(tracing(scope).into_iter().filter(|need| !need.optional));
@@ -87,14 +87,6 @@ fn topics(scope: &Scope) -> Vec<Name> {
     let named = scope.source.routes.iter().flat_map(Route::named_topics);
     let named = BTreeSet::from_iter(named.map(Name::literal));
     if named.is_empty() { vec![Name::Any] } else { Vec::from_iter(named) }
-}
-
-/// Narrows the rights on all report topics, and on their transactional ids, to those of --report-prefix.
-fn with_report_prefix(mut needs: Vec<Need>, scope: &Scope) -> Vec<Need> {
-    for need in needs.iter_mut().filter(|need| need.right.name == Name::prefixed(TOPIC_PREFIX)) {
-        need.right.name = Name::prefixed(&scope.report_prefix);
-    }
-    needs
 }
 
 #[cfg(test)]
