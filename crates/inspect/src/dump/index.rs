@@ -111,7 +111,7 @@ impl Search {
 impl Dump<'_> {
     pub(super) fn offset_index(&mut self, name: &Name) -> Result<(), Stop> {
         let mut index = Index::open(name, OFFSET_ENTRY_BYTES)?;
-        let mut segment = Segment::open(&name.sibling("log"), Source::LOOK_UP)?;
+        let mut segment = Segment::open(&name.sibling("log"))?;
         if index.entries == 0 {
             put!(self.out.text, name.path(), " is empty.\n");
             return Ok(());
@@ -144,7 +144,7 @@ impl Dump<'_> {
 
     pub(super) fn time_index(&mut self, name: &Name) -> Result<(), Stop> {
         let mut index = Index::open(name, TIME_ENTRY_BYTES)?;
-        let mut segment = Segment::open(&name.sibling("log"), Source::LOOK_UP)?;
+        let mut segment = Segment::open(&name.sibling("log"))?;
         let mut offsets = Index::open(&name.sibling("index"), OFFSET_ENTRY_BYTES)?;
         if self.options.index_sanity_check {
             return self.sanity_check(&mut index);

@@ -12,7 +12,7 @@ use super::source::{Name, Source};
 use super::text::put;
 use super::{Decoder, Dump, Options, Release, Stop};
 
-/// One writer keeps up with no more.
+/// Each holds a batch in memory, and all share one writer.
 const THREADS_MAX: usize = 4;
 /// A run of batches ends once it has so many bytes.
 const RUN_BYTES: u64 = 512 << 10;
@@ -29,10 +29,11 @@ impl Dump<'_> {
             return Err(Stop::Input(reason.clone()));
         }
         put_title(&mut self.out.text, name)?;
-        let segment = Segment::open(name, Source::LOOK_UP)?;
+        let segment = Segment::open(name)?;
         let mut runs = Runs { end: segment.slice_end(0, options.max_bytes)?, segment, position: 0, fault: None };
         thread::scope(|scope| {
-            let threads = thread::available_parallelism().map_or(1, NonZero::get).min(THREADS_MAX);
+            let cores = thread::available_parallelism().map_or(1, NonZero::get);
+            let threads = cores.min(THREADS_MAX).min(runs.end.div_ceil(RUN_BYTES) as usize);
             let printers = Vec::from_iter((0..threads).map(|_| start_printer(scope, options, runs.segment.another())));
             self.write_in_order(&mut runs, &printers, &name.absolute())
         })?;

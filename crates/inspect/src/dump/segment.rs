@@ -95,8 +95,8 @@ pub struct Segment {
 }
 
 impl Segment {
-    pub fn open(name: &Name, read_ahead: usize) -> Result<Self, Stop> {
-        let source = Source::open(name, read_ahead)?;
+    pub fn open(name: &Name) -> Result<Self, Stop> {
+        let source = Source::open(name, Source::LOOK_UP)?;
         if source.size > i32::MAX as u64 {
             return Err(name.fault(i32::MAX as u64, "the file goes on beyond the largest size of a segment"));
         }

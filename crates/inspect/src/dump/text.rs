@@ -29,14 +29,10 @@ impl<'a> Out<'a> {
         if self.text.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
     }
 
-    /// Adds whole lines. Many are written without being copied.
-    pub fn write(&mut self, lines: &[u8]) -> io::Result<()> {
-        if self.text.len() + lines.len() < BLOCK_BYTES / 4 {
-            self.text.extend_from_slice(lines);
-            return Ok(());
-        }
+    /// Writes a block that was gathered elsewhere, without copying it.
+    pub fn write(&mut self, block: &[u8]) -> io::Result<()> {
         self.flush()?;
-        self.sink.write_all(lines)
+        self.sink.write_all(block)
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
